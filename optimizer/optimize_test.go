@@ -18,6 +18,7 @@ import (
 	"github.com/sastrugi/sastrugi/internal/queue"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/querylog"
+	"github.com/sastrugi/sastrugi/lake/storage"
 )
 
 func TestOptimizeSettlesAndCanBeUndone(t *testing.T) {
@@ -94,6 +95,34 @@ func TestUndoNeedsTheOldFiles(t *testing.T) {
 	f.must(tb.Load().Store.Delete(t.Context(), old))
 	_, err := f.Undo(t.Context(), id, "test")
 	f.wantError(err, "is gone")
+}
+
+func TestColumnOrderIsKeptThroughASchemaChange(t *testing.T) {
+	f := newFixture(t, config.Optimizer{})
+	tb := f.table("t")
+	tb.AddColumn("gone long")
+	tb.AddColumn("late long")
+	f.load(tb, 2, 50, "a")
+	l := f.parseLayout("x")
+	f.optimize(Request{Table: tb.Name, Layout: l})
+	l.ColumnOrder = []int{4, 3}
+	if _, r := f.optimize(Request{Table: tb.Name, Layout: l}); r.Rows != 100 {
+		t.Errorf("a new order of columns did %+v, want every row rewritten", r)
+	}
+	f.load(tb, 1, 50, "a")
+	tb.Transact(func(_ *table.Table, tx *table.Transaction) error {
+		return tx.UpdateSchema(true, false).RenameColumn([]string{"x"}, "y").DeleteColumn([]string{"gone"}).Commit()
+	})
+	want := tb.Rows()
+	f.optimize(Request{Table: tb.Name})
+	tb.CheckRows(want)
+	f.wantFiles(tb, "a:1")
+	path, _ := storage.LocalPath(f.files(tb).Data[0].FilePath())
+	var stored string
+	f.must(sharedSession.QueryRow(t.Context(), "SELECT string_agg(path_in_schema ORDER BY data_page_offset) FROM parquet_metadata("+duck.String(path)+")").Scan(&stored))
+	if stored != "id,y,part,late" {
+		t.Errorf("the file stores %s", stored)
+	}
 }
 
 func TestLayoutIsKeptForNewData(t *testing.T) {

@@ -52,6 +52,9 @@ type Layout struct {
 	Tree    *Node    `json:"tree,omitempty"`
 	// Bloom names the columns that get Parquet Bloom filters.
 	Bloom []string `json:"bloom,omitempty"`
+	// ColumnOrder holds field ids of top-level columns, in the order that their bytes are to lie in a row group.
+	// See PlaceColumns. An id that the schema lacks is passed over.
+	ColumnOrder []int `json:"column_order,omitempty"`
 	// FileSize and RowGroupSize are targets in bytes. Zero leaves the choice to the table's own properties.
 	FileSize     int64 `json:"file_size,omitempty"`
 	RowGroupSize int64 `json:"row_group_size,omitempty"`
@@ -111,7 +114,7 @@ func FromTree(root *Node) Layout {
 
 // IsZero reports whether l asks for nothing at all.
 func (l Layout) IsZero() bool {
-	return l.Kind == "" && len(l.Bloom) == 0 && l.FileSize == 0 && l.RowGroupSize == 0
+	return l.Kind == "" && len(l.Bloom) == 0 && len(l.ColumnOrder) == 0 && l.FileSize == 0 && l.RowGroupSize == 0
 }
 
 // ColumnNames returns the columns that decide the order, each once.
@@ -133,7 +136,7 @@ func (l Layout) NeedsSample() bool {
 	return l.Kind != ""
 }
 
-// ID is a short name for the order that l gives. Sizes and Bloom filters do not change it; a layout with no order has none.
+// ID is a short name for the order that l gives to rows. The Parquet settings do not change it; a layout with no order has none.
 func (l Layout) ID() string {
 	if l.Kind == "" {
 		return ""

@@ -44,6 +44,10 @@ func (f *fixture) move(o WriteOptions) ([]iceberg.DataFile, error) {
 	return Move(f.t.Context(), f.sess, f.Load(), f.read(ReadOptions{}), o)
 }
 
+func metricsOf(d iceberg.DataFile) []any {
+	return []any{d.Count(), d.ValueCounts(), d.NullValueCounts(), d.NaNValueCounts(), d.LowerBoundValues(), d.UpperBoundValues()}
+}
+
 // DuckDB's writer is the reference for the order and the metrics, and iceberg-go's reader for the rows.
 func TestMoveEqualsWrite(t *testing.T) {
 	byPosition := func(f *fixture) {
@@ -93,10 +97,7 @@ func TestMoveEqualsWrite(t *testing.T) {
 			if len(moved) != 1 || len(moved[0].SplitOffsets()) != c.groups {
 				t.Fatalf("%d files, with the row groups %v", len(moved), moved[0].SplitOffsets())
 			}
-			metrics := func(d iceberg.DataFile) []any {
-				return []any{d.Count(), d.ValueCounts(), d.NullValueCounts(), d.NaNValueCounts(), d.LowerBoundValues(), d.UpperBoundValues()}
-			}
-			if got, want := metrics(moved[0]), metrics(written[0]); !reflect.DeepEqual(got, want) {
+			if got, want := metricsOf(moved[0]), metricsOf(written[0]); !reflect.DeepEqual(got, want) {
 				t.Errorf("metrics\n%v\nwant\n%v", got, want)
 			}
 			numbered := func(d iceberg.DataFile) string {

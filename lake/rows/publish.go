@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/google/uuid"
 
+	"github.com/sastrugi/sastrugi/internal/layout"
 	"github.com/sastrugi/sastrugi/internal/predicate"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/rows/internal/pq"
@@ -30,6 +31,7 @@ type writer struct {
 	spec   iceberg.PartitionSpec
 	fields []iceberg.NestedField // the columns of a file, as the table names them
 	stored []iceberg.NestedField // the same, as the file names them
+	places []int                 // indexes into those, in the order that a row group holds them
 	mover  *pq.Mover             // if the rows come from files that it can work on
 }
 
@@ -64,8 +66,15 @@ func newWriter(t *lake.Table, o WriteOptions) (*writer, error) {
 	w.fields = slices.DeleteFunc(t.Metadata.CurrentSchema().Fields(), func(f iceberg.NestedField) bool {
 		return f.Type.Equals(iceberg.UnknownType{})
 	})
+	ids := make([]int, len(w.fields))
+	for i, f := range w.fields {
+		ids[i] = f.ID
+	}
+	w.places = layout.PlaceColumns(ids, o.ColumnOrder)
 	if o.WithLineage {
-		w.fields = append(w.fields, lineageFields()...)
+		for _, f := range lineageFields() {
+			w.places, w.fields = append(w.places, len(w.fields)), append(w.fields, f)
+		}
 	}
 	if err := checkFields(w.fields, true); err != nil {
 		return nil, err
@@ -140,6 +149,7 @@ func (w *writer) publishFile(ctx context.Context, path string, p partition) (ice
 	defer out.Abort()
 	file := pq.NewWriter(out, p.shape, bloomFilters(w.table.Metadata.Properties(), w.table.Metadata.CurrentSchema(), w.Bloom))
 	file.Mover = w.mover
+	file.Place(w.places)
 	for _, g := range p.groups {
 		if err := ctx.Err(); err != nil {
 			return nil, err

@@ -48,6 +48,9 @@ type WriteOptions struct {
 	FileSize, RowGroupSize int64    // in stored bytes; see Sizes
 	RowBytes               float64  // a row's expected stored size, which turns RowGroupSize into rows; the table's mean if 0
 	Bloom                  []string // columns that get Bloom filters, besides those that the table's properties name
+	// ColumnOrder holds field ids of top-level columns, in the order that their bytes are to lie in a row group.
+	// The schema's first and last columns stay where they are, and the file's own schema keeps the table's order.
+	ColumnOrder []int
 
 	// WithLineage stores the query's _row_id and _last_updated_sequence_number columns.
 	WithLineage bool

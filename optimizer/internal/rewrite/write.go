@@ -191,7 +191,7 @@ func (j *job) layout() (l layout.Layout, err error) {
 func (j *job) options(l layout.Layout, p part) rows.WriteOptions {
 	o := rows.WriteOptions{
 		FileSize: cmp.Or(j.FileSize, l.FileSize), RowGroupSize: cmp.Or(j.RowGroupSize, l.RowGroupSize), RowBytes: rowBytes(p.data),
-		Bloom: l.Bloom, SortColumns: l.ColumnNames(), SortOrderID: sortOrderID(j.table, l),
+		Bloom: l.Bloom, ColumnOrder: l.ColumnOrder, SortColumns: l.ColumnNames(), SortOrderID: sortOrderID(j.table, l),
 		WithLineage: hasLineage(j.table), Partition: p.partition,
 	}
 	if j.Tag != "" {

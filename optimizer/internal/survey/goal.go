@@ -44,7 +44,7 @@ func NewGoal(t *lake.Table, l layout.Layout, target int64) (Goal, error) {
 	if err != nil {
 		return Goal{}, err
 	}
-	g := Goal{keep: l.Kind != "" || len(l.Bloom) > 0 || l.RowGroupSize > 0}
+	g := Goal{keep: l.Kind != "" || len(l.Bloom) > 0 || len(l.ColumnOrder) > 0 || l.RowGroupSize > 0}
 	// An order that has no layout form, such as by bucket, is not kept up.
 	if declared, err := layout.FromSortOrder(schema, t.Metadata.SortOrder()); err == nil && declared.Kind != "" {
 		if l.Kind == "" {
@@ -69,7 +69,7 @@ func (g Goal) Order() plan.Order {
 // state of ours and outlives snapshot expiry, replication and any rewrite of the manifests.
 type Stamp struct {
 	Order  string // the order of its rows
-	Recipe string // its sizes and Bloom filters
+	Recipe string // its sizes, Bloom filters and order of columns
 	Run    string // the rewrite
 }
 
@@ -87,7 +87,11 @@ func short(parts ...any) string {
 // NewStamp returns the stamp for one more rewrite towards the goal.
 func (g Goal) NewStamp() Stamp {
 	l := g.Layout
-	return Stamp{Order: short(l.ID()), Recipe: short(l.FileSize, l.RowGroupSize, slices.Sorted(slices.Values(l.Bloom))), Run: short(rand.Text())}
+	recipe := []any{l.FileSize, l.RowGroupSize, slices.Sorted(slices.Values(l.Bloom))}
+	if len(l.ColumnOrder) > 0 { // without one, the recipe must stay what existing files carry
+		recipe = append(recipe, l.ColumnOrder)
+	}
+	return Stamp{Order: short(l.ID()), Recipe: short(recipe...), Run: short(rand.Text())}
 }
 
 // String returns the start of a file's name.

@@ -34,6 +34,7 @@ type Writer struct {
 	out     *bufio.Writer
 	shape   *Shape
 	leaves  *schema.Schema
+	order   []int // of the columns' chunks in a row group
 	blooms  map[int]Bloom
 	footer  *metadata.FileMetaData
 	filters []pendingFilter
@@ -53,12 +54,30 @@ func NewWriter(out io.Writer, shape *Shape, blooms map[int]Bloom) *Writer {
 	f := alloc(&w.footer.FileMetaData)
 	f.Version, f.CreatedBy, f.Schema = shape.like.FileMetaData.Version, shape.like.CreatedBy, schema.ToThrift(shape.root)
 	f.Schema[0].RepetitionType = nil
-	for range shape.Columns {
-		f.ColumnOrders = append(f.ColumnOrders, nil)
+	for i := range shape.Columns {
+		w.order, f.ColumnOrders = append(w.order, i), append(f.ColumnOrders, nil)
 		alloc(&alloc(&f.ColumnOrders[len(f.ColumnOrders)-1]).TYPE_ORDER)
 	}
 	w.write([]byte(magic))
 	return w
+}
+
+// Place has each row group hold the chunks of the top-level fields in the given order, which must name each once.
+//
+// The schema and the footer's lists keep their own order. The format would allow those to move too, but iceberg-rust
+// up to 0.10 then swaps the values of columns that have one type.
+func (w *Writer) Place(fields []int) {
+	root := w.shape.root
+	firsts := make([]int, root.NumFields()+1)
+	for i := range root.NumFields() {
+		firsts[i+1] = firsts[i] + countLeaves(root.Field(i))
+	}
+	w.order = w.order[:0]
+	for _, i := range fields {
+		for leaf := firsts[i]; leaf < firsts[i+1]; leaf++ {
+			w.order = append(w.order, leaf)
+		}
+	}
 }
 
 // alloc points *p at a new value. The footer's types are internal to the Parquet library, so cannot be named.
@@ -88,7 +107,8 @@ func (w *Writer) Append(run ...Group) error {
 	start := w.summary.Size
 	w.footer.RowGroups = append(w.footer.RowGroups, nil)
 	out := alloc(&w.footer.RowGroups[len(w.footer.RowGroups)-1])
-	for i := range w.shape.Columns {
+	out.Columns = sized(out.Columns, len(w.shape.Columns))
+	for _, i := range w.order {
 		if err := w.appendColumn(run, i); err != nil {
 			return fmt.Errorf("column %q: %w", w.leaves.Column(i).Path(), err)
 		}
@@ -161,7 +181,6 @@ func (w *Writer) copyPages(chunks []chunk, i int) error {
 		}
 	}
 	out := w.footer.RowGroups[len(w.footer.RowGroups)-1]
-	out.Columns = append(out.Columns, nil)
 	alloc(&out.Columns[i]).MetaData = &m
 	return nil
 }
