@@ -43,6 +43,8 @@ type Settings struct {
 	MaxPayback time.Duration
 	// Cooldown is how long after a rewrite no other is proposed, unless the table is asked about by name.
 	Cooldown time.Duration
+	// OrderColumns lets a layout also choose the order in which the columns lie in a row group.
+	OrderColumns bool
 
 	SmallFile      int64 // Trino's parquet.small-file-threshold
 	MergeDistance  int64 // Trino's parquet.max-merge-distance

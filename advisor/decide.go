@@ -1,6 +1,7 @@
 package advisor
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -94,7 +95,11 @@ func (a *Advisor) tableOf(ctx context.Context, r *recommend.Recommendation) (t *
 	} else if err != nil {
 		return nil, "", err
 	}
-	return t, r.Outdated(t.Metadata.TableUUID().String(), t.Metadata.CurrentSchema()), nil
+	var action layoutAction
+	if !a.o.OrderColumns && r.Kind == recommend.Layout && json.Unmarshal(r.Action, &action) == nil && len(action.Layout.ColumnOrder) > 0 {
+		outdated = "advisor.order_columns has been turned off"
+	}
+	return t, cmp.Or(r.Outdated(t.Metadata.TableUUID().String(), t.Metadata.CurrentSchema()), outdated), nil
 }
 
 // markStale returns the error that says so.

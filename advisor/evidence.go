@@ -148,6 +148,17 @@ func tiles(files []sim.Tile) []recommend.Tile {
 	return out
 }
 
+// columnOrderHint says what a layout would gain from an order of columns, if that is turned off and worth a thought.
+func (s *study) columnOrderHint(o *sim.Outcome) []string {
+	if s.o.OrderColumns {
+		return nil
+	}
+	if further := fall(o.After, s.sim.WithColumnOrder(o).After); further >= 0.2 {
+		return []string{fmt.Sprintf("With advisor.order_columns, the bytes that are left would fall by a further %s.", percent(further))}
+	}
+	return nil
+}
+
 func (s *study) notes(action layoutAction, o *sim.Outcome) []string {
 	notes := []string{fmt.Sprintf("Files of %s, in row groups of %s.", units.Size(o.Layout.FileSize), units.Size(o.Layout.RowGroupSize))}
 	add := func(applies bool, format string, args ...any) {
@@ -156,6 +167,8 @@ func (s *study) notes(action layoutAction, o *sim.Outcome) []string {
 		}
 	}
 	add(len(o.Layout.Bloom) > 0, "Parquet Bloom filters on %s.", strings.Join(o.Layout.Bloom, ", "))
+	add(len(o.Layout.ColumnOrder) > 0, "Row groups will hold the columns that are read together side by side. A few engines cannot read such files: "+
+		"see the advisor's manual.")
 	add(len(action.Properties) > 0, "Manifests will keep longer bounds for %d of its columns, which now have too little to prune by.", len(action.Properties))
 	add(!action.Where.IsAny(), "Only partitions with %s are rewritten: queries hardly reach the older ones.", action.Where)
 	add(len(s.survey.Table.Partitions) < s.survey.Partitions, "%d of the %d partitions were simulated, and stand for the rest.", len(s.survey.Table.Partitions), s.survey.Partitions)

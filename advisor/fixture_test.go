@@ -107,7 +107,8 @@ func (f *fixture) runRewrite(ctx context.Context, job *queue.Job) (any, error) {
 	defer rel.Close()
 	_, group := rows.Sizes(t, r.Layout.FileSize, r.Layout.RowGroupSize)
 	keys := must(r.Layout.FitSQL(ctx, f.sess, t.Metadata.CurrentSchema(), "("+rel.SQL+" USING SAMPLE 10000 (reservoir, 1))", float64(f.bytesRead(predicate.Expr{})/group)))
-	f.write(t, rel.SQL, rows.WriteOptions{OrderBy: keys.Terms(layout.DuckDB), Cut: keys.Cut(layout.DuckDB), FileSize: r.Layout.FileSize, RowGroupSize: group}, table.OpReplace)
+	f.write(t, rel.SQL, rows.WriteOptions{OrderBy: keys.Terms(layout.DuckDB), Cut: keys.Cut(layout.DuckDB),
+		FileSize: r.Layout.FileSize, RowGroupSize: group, ColumnOrder: r.Layout.ColumnOrder}, table.OpReplace)
 	return nil, nil
 }
 

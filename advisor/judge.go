@@ -60,7 +60,7 @@ func judge(f facts, s Settings) (verdict, string) {
 	case f.low <= 0:
 		return leave, fmt.Sprintf("Nothing would surely pay: %s might save %s, but that rests on too few queries.", f.layout, percent(f.reduction))
 	case f.lifetimeDays < max(shortLifeDays, 2*f.paybackDays): // at any moment, half of the data's life is left
-		return tellWriters, fmt.Sprintf("A rewrite would not pay: the data is overwritten after about %s.", days(f.lifetimeDays))
+		return tellWriters, fmt.Sprintf("A rewrite would not pay: the data is overwritten after %s.", days(f.lifetimeDays))
 	case f.paybackDays > s.MaxPayback.Hours()/24:
 		return leave, fmt.Sprintf("Nothing would pay: %s would save %s, but it is queried so little that the rewrite would take %s to pay back.",
 			f.layout, percent(f.reduction), days(f.paybackDays))
@@ -84,30 +84,6 @@ func days(n float64) string {
 func summaryNumber(s *table.Snapshot, key string) int64 {
 	n, _ := strconv.ParseInt(lake.SummaryOf(s, key), 10, 64)
 	return n
-}
-
-// lifetimeDays estimates how long the queried data lives before a user overwrites or deletes it, from the snapshots
-// that the table still has. It is infinite without a habit of doing so: three such commits, over days.
-func lifetimeDays(t *lake.Table, bytes int64, now time.Time) float64 {
-	history, _ := t.Since(0)
-	var removed float64
-	var times []time.Time
-	for _, s := range history {
-		if n := summaryNumber(s, "removed-files-size"); n > 0 && s.Summary.Operation != table.OpReplace {
-			if len(times) > 0 { // the first only starts the clock
-				removed += float64(n)
-			}
-			times = append(times, time.UnixMilli(s.TimestampMs))
-		}
-	}
-	if len(times) < 3 {
-		return math.Inf(1)
-	}
-	span, idle := times[len(times)-1].Sub(times[0]), now.Sub(times[len(times)-1])
-	if span < 36*time.Hour && removed < 1.5*float64(bytes) { // a morning's repairs, unless it all went more than once
-		return math.Inf(1)
-	}
-	return float64(bytes) / removed * max(span, idle).Hours() / 24
 }
 
 // lastReshaped returns when a commit last replaced much of the table.

@@ -128,7 +128,7 @@ func trinoName(column string) string {
 }
 
 // writerAdvice is for data that is overwritten before a rewrite could pay.
-func (s *study) writerAdvice(best layout.Layout, lifetime float64) ([]recommend.Recommendation, error) {
+func (s *study) writerAdvice(best layout.Layout, life lifetime) ([]recommend.Recommendation, error) {
 	l := s.sim.BestSort(sim.Sizes{File: best.FileSize, RowGroup: best.RowGroupSize})
 	declared, err := layout.FromSortOrder(s.survey.Table.Schema, s.Table.Metadata.SortOrder())
 	if l.Kind == "" || err == nil && slices.Equal(declared.ColumnNames(), l.ColumnNames()) {
@@ -141,8 +141,12 @@ func (s *study) writerAdvice(best layout.Layout, lifetime float64) ([]recommend.
 		return nil, err
 	}
 	whole, err := s.sim.Score(l)
-	if err != nil || whole.Reduction() < s.o.MinReduction {
+	if err != nil {
 		return nil, err
+	}
+	// Writers sort only what they write again.
+	if perFile, whole = perFile.Keeping(1-life.lasting), whole.Keeping(1-life.lasting); whole.Reduction() < s.o.MinReduction {
+		return nil, nil
 	}
 	var names []string
 	for _, name := range l.ColumnNames() {
@@ -153,9 +157,9 @@ func (s *study) writerAdvice(best layout.Layout, lifetime float64) ([]recommend.
 	r.Requires, r.Evidence.Layout = recommend.Require(s.survey.Table.Schema, l.ColumnNames()...), l.String()
 	r.PredictedLow = min(r.PredictedLow, perFile.Reduction())
 	r.Title = "Have its writers sort by " + strings.Join(names, ", ")
-	r.Summary = fmt.Sprintf("The data is overwritten after about %s, too soon for a rewrite to pay. Queries would read %s less if the job that writes it "+
+	r.Summary = fmt.Sprintf("Data is overwritten after %s, too soon for a rewrite to pay. Queries would read %s less if the job that writes it "+
 		"sorted across files, as Spark does for a declared order; Trino sorts only within each file, which would save %s.",
-		days(lifetime), percent(whole.Reduction()), percent(max(0, perFile.Reduction())))
+		days(life.days), percent(whole.Reduction()), percent(max(0, perFile.Reduction())))
 	return []recommend.Recommendation{r}, nil
 }
 

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/sastrugi/sastrugi/advisor/internal/sim"
@@ -82,7 +84,7 @@ func (r *run) studyLayout(ctx context.Context, sess *duck.Session, w *recommend.
 	if r.WhatIf != "" {
 		return s.whatIf(proposed, sizes)
 	}
-	outcomes, err := s.sim.Search(sizes)
+	outcomes, err := s.sim.Search(sizes, r.o.OrderColumns)
 	if err != nil || len(outcomes) == 0 {
 		return nil, noFilters, err
 	}
@@ -148,26 +150,45 @@ func (s *study) whatIf(l layout.Layout, sizes sim.Sizes) ([]recommend.Recommenda
 	return []recommend.Recommendation{r}, r.Summary, err
 }
 
-// conclude decides what the search's outcomes, the best first, are worth.
-func (s *study) conclude(outcomes []*sim.Outcome) (advice []recommend.Recommendation, reason string, err error) {
-	r, err := s.layoutAdvice(outcomes)
-	if err != nil {
-		return nil, "", err
+// weigh describes a rewrite into the first of the outcomes, for data that lives so many days, and judges it.
+func (s *study) weigh(outcomes []*sim.Outcome, lifetimeDays float64) (r recommend.Recommendation, v verdict, reason string, err error) {
+	if r, err = s.layoutAdvice(outcomes); err != nil {
+		return r, leave, "", err
 	}
 	facts, err := s.factsOf(outcomes[0], &r)
+	facts.lifetimeDays = lifetimeDays
+	v, reason = judge(facts, s.o.Settings)
+	return r, v, reason, err
+}
+
+// conclude decides what the search's outcomes, the best first, are worth.
+func (s *study) conclude(outcomes []*sim.Outcome) (advice []recommend.Recommendation, reason string, err error) {
+	life := s.lifetime()
+	r, verdict, reason, err := s.weigh(outcomes, life.days)
 	if err != nil {
 		return nil, "", err
 	}
-	verdict, reason := judge(facts, s.o.Settings)
-	switch verdict {
-	case rewrite:
-		advice, reason = append(advice, r), r.Title+". "+r.Summary
-	case tellWriters:
-		if advice, err = s.writerAdvice(outcomes[0].Layout, facts.lifetimeDays); err != nil {
+	if verdict == tellWriters {
+		if advice, err = s.writerAdvice(outcomes[0].Layout, life); err != nil {
 			return nil, "", err
 		}
+		// The partitions that last may repay a rewrite of all.
+		kept := make([]*sim.Outcome, len(outcomes))
+		for i, o := range outcomes {
+			kept[i] = o.Keeping(life.lasting)
+		}
+		if lasting, v, _, err := s.weigh(kept, math.Inf(1)); err != nil {
+			return nil, "", err
+		} else if v == rewrite {
+			r, verdict = lasting, rewrite
+			r.Evidence.Notes = append(r.Evidence.Notes, fmt.Sprintf("%s of what queries read is in partitions that are overwritten after %s. "+
+				"No saving is counted for those.", percent(1-life.lasting), days(life.days)))
+		}
 	}
-	if verdict != rewrite { // a rewrite mends the metrics of its own columns
+	if verdict == rewrite {
+		r.Evidence.Notes = append(r.Evidence.Notes, s.columnOrderHint(outcomes[0])...)
+		advice, reason = slices.Insert(advice, 0, r), r.Title+". "+r.Summary
+	} else { // a rewrite mends the metrics of its own columns
 		advice = append(advice, s.metricsAdvice()...)
 	}
 	more, err := s.partitionAdvice(outcomes[0].Layout)
@@ -175,8 +196,7 @@ func (s *study) conclude(outcomes []*sim.Outcome) (advice []recommend.Recommenda
 }
 
 func (s *study) factsOf(best *sim.Outcome, r *recommend.Recommendation) (facts, error) {
-	f := facts{layout: best.Layout.String(), reduction: r.PredictedScanReduction, low: best.Low, paybackDays: r.PaybackDays,
-		lifetimeDays: lifetimeDays(s.Table, s.survey.HotBytes, s.now()), again: s.past.applied}
+	f := facts{layout: best.Layout.String(), reduction: r.PredictedScanReduction, low: best.Low, paybackDays: r.PaybackDays, again: s.past.applied}
 	f.touchedNow, f.touchedAfter = s.sim.Touched(best)
 	present, alike := s.sim.PresentSizes(), best.Layout
 	f.rowGroupNow = present.RowGroup

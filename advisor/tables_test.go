@@ -3,6 +3,7 @@ package advisor
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -41,6 +42,37 @@ func TestAwkwardColumnsAndFilters(t *testing.T) {
 	}
 	if len(advice.Findings) != len(want) {
 		t.Errorf("findings: %+v", advice.Findings)
+	}
+}
+
+// The queries read the first column and the fourth, and with them the two between. Once the files have those two
+// side by side, the advisor must see that, or it would promise the same saving again.
+func TestColumnsThatAreReadTogetherAreStoredTogether(t *testing.T) {
+	f := newFixture(t, "ts")
+	f.o.SmallFile = 0
+	f.ask(f.draw(20, "b < #"), func(e *querylog.Entry) { e.Scans[0].Bytes = nil })
+	if r := f.only(recommend.Layout); strings.Contains(string(r.Action), "column_order") || !strings.Contains(strings.Join(r.Evidence.Notes, " "), "With advisor.order_columns") {
+		t.Errorf("unless it is turned on, want only a hint: %s, %q", r.Action, r.Evidence.Notes)
+	}
+	f.o.OrderColumns = true
+	r := f.only(recommend.Layout)
+	f.o.OrderColumns = false
+	if _, err := f.Approve(t.Context(), r.ID, Decision{DryRun: true}); err == nil || !strings.Contains(err.Error(), "order_columns has been turned off") {
+		t.Errorf("approval with the setting off: %v", err)
+	}
+	f.o.OrderColumns = true
+	f.apply(r)
+	order := f.rewrote[0].Layout.ColumnOrder
+	if slices.Index(order, 4) != 0 || !strings.Contains(strings.Join(r.Evidence.Notes, " "), "side by side") {
+		t.Fatalf("order %v, notes %q", order, r.Evidence.Notes)
+	}
+	whatIf := func(order []int) float64 {
+		l := f.rewrote[0].Layout
+		l.ColumnOrder = order
+		return must(f.Advise(t.Context(), Request{Table: testTable, WhatIf: l.Encode(), TargetSize: testFileSize}, nil)).Recommendations[0].PredictedScanReduction
+	}
+	if same, undone := whatIf(order), whatIf(nil); undone > same-0.2 || same > 0.15 {
+		t.Errorf("the layout again would save %.2f, and without its order of columns %.2f", same, undone)
 	}
 }
 

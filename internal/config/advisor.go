@@ -13,6 +13,7 @@ type Advisor struct {
 	MinReduction float64        `yaml:"min_reduction" default:"0.1" doc:"Least share of a table's scanned bytes that a layout must save."`
 	MaxPayback   units.Duration `yaml:"max_payback" default:"30d" doc:"How soon a rewrite must have paid for itself."`
 	Cooldown     units.Duration `yaml:"cooldown" default:"7d" doc:"How long after a rewrite no other layout is proposed for the table, unless it is asked about by name."`
+	OrderColumns bool           `yaml:"order_columns" doc:"Whether a layout may also choose the order in which the columns lie in a row group. Trino then reads less, but a few other engines cannot read such files: see the advisor's manual first."`
 	Trino        AdvisorTrino   `yaml:"trino" doc:"The settings of your Trino that decide how many bytes it reads."`
 	Autopilot    Autopilot      `yaml:"autopilot" doc:"Approval without a person. It is off until it is given scopes."`
 }

@@ -16,6 +16,7 @@ const minBlockRows = 48
 type arrangement struct {
 	parts     [][]file
 	encodings []Encoding // of each top-level column
+	order     []int      // of those in a row group
 	groupRows float64    // in a typical row group
 }
 
@@ -37,7 +38,7 @@ type block struct {
 }
 
 func (s *Study) presentArrangement() *arrangement {
-	arr := &arrangement{}
+	arr := &arrangement{order: s.storedOrder(s.table.Stored)}
 	for _, c := range s.table.Columns {
 		arr.encodings = append(arr.encodings, c.Now)
 	}
@@ -105,7 +106,7 @@ func (arr *arrangement) width() (sum float64) {
 
 // arrangeAt fills files as if a row took width bytes.
 func (s *Study) arrangeAt(l layout.Layout, perFile bool, width float64) (*arrangement, error) {
-	arr := &arrangement{groupRows: s.groupRows(float64(l.RowGroupSize))}
+	arr := &arrangement{order: s.storedOrder(l.ColumnOrder), groupRows: s.groupRows(float64(l.RowGroupSize))}
 	if l.Kind == layout.Learned {
 		arr.groupRows = s.groupRows(cutSlack * float64(l.RowGroupSize))
 	}

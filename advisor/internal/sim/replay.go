@@ -37,7 +37,8 @@ type plan struct {
 	margin float64 // what lies before its first column and after its last
 }
 
-func (s *Study) planOf(q *query, arr *arrangement) plan {
+// planFor plans the reads of a row group of so many rows, whose chunks lie in the given order.
+func (s *Study) planFor(reads []columnUse, order []int, encodings []Encoding, rows float64) plan {
 	var p plan
 	var offset, start, end, head float64 // of the range being merged, in bytes
 	var open, eager bool
@@ -46,8 +47,8 @@ func (s *Study) planOf(q *query, arr *arrangement) plan {
 			p.filter += end - start
 		}
 	}
-	for i, use := range q.reads {
-		size := arr.encodings[i].Width * arr.groupRows
+	for _, i := range order {
+		use, size := reads[i], encodings[i].Width*rows
 		if use != unread {
 			if !open {
 				head = offset
@@ -68,8 +69,11 @@ func (s *Study) planOf(q *query, arr *arrangement) plan {
 }
 
 // replay returns what Trino would read for q.
-func (s *Study) replay(q *query, arr *arrangement) (total reading) {
-	p := s.planOf(q, arr)
+func (s *Study) replay(q *query, arr *arrangement) reading {
+	return s.replayAs(q, s.planFor(q.reads, arr.order, arr.encodings, arr.groupRows), arr)
+}
+
+func (s *Study) replayAs(q *query, p plan, arr *arrangement) (total reading) {
 	for i, files := range arr.parts {
 		if q.Scale[i] == 0 {
 			continue

@@ -128,6 +128,16 @@ type Outcome struct {
 // Reduction is the share of the bytes that the layout saves. It is negative for a loss.
 func (o *Outcome) Reduction() float64 { return reduction(o.Before, o.After) }
 
+// Keeping returns the outcome if only a share of each query's change lasts.
+func (o *Outcome) Keeping(share float64) *Outcome {
+	kept := *o
+	kept.After, kept.Low, kept.High, kept.Shapes = o.Before+share*(o.After-o.Before), share*o.Low, share*o.High, slices.Clone(o.Shapes)
+	for i, shape := range o.Shapes {
+		kept.Shapes[i].After = shape.Before + share*(shape.After-shape.Before)
+	}
+	return &kept
+}
+
 func reduction(before, after float64) float64 {
 	if before <= 0 {
 		return 0
@@ -158,7 +168,7 @@ func (s *Study) score(l layout.Layout, perFile bool) (*Outcome, error) {
 
 // ScoreBounds predicts the effect of manifests that give each file the bounds that its footer has.
 func (s *Study) ScoreBounds() *Outcome {
-	arr := &arrangement{encodings: s.present.encodings, groupRows: s.present.groupRows}
+	arr := &arrangement{encodings: s.present.encodings, order: s.present.order, groupRows: s.present.groupRows}
 	for _, files := range s.present.parts {
 		files = slices.Clone(files)
 		for i, f := range files {

@@ -26,6 +26,7 @@ type search struct {
 	queries []*query
 	ranked  []*axis  // the filtered columns, most promising first
 	bloom   []string // the columns that every candidate has Bloom filters on
+	order   []int    // the ColumnOrder of every candidate
 	costs   map[string]float64
 }
 
@@ -58,7 +59,7 @@ func (s *Study) rank(score func(*query, *term) float64) []*axis {
 }
 
 func (c *search) sized(l layout.Layout) layout.Layout {
-	l.FileSize, l.RowGroupSize, l.Bloom = c.sizes.File, c.sizes.RowGroup, c.bloom
+	l.FileSize, l.RowGroupSize, l.Bloom, l.ColumnOrder = c.sizes.File, c.sizes.RowGroup, c.bloom, c.order
 	return l
 }
 
@@ -87,8 +88,9 @@ func (c *search) best(holder layout.Layout, challengers []layout.Layout) (layout
 }
 
 // Search returns the best layout of each family with its prediction, the one to choose first.
-// It returns none if no query has a filter that Trino could skip data by.
-func (s *Study) Search(sizes Sizes) ([]*Outcome, error) {
+// It returns none if no query has a filter that Trino could skip data by. With orderColumns, each layout may also
+// give the columns an order.
+func (s *Study) Search(sizes Sizes, orderColumns bool) ([]*Outcome, error) {
 	c := s.newSearch(sizes)
 	if len(c.ranked) == 0 {
 		return nil, nil
@@ -97,6 +99,10 @@ func (s *Study) Search(sizes Sizes) ([]*Outcome, error) {
 	unordered, err := s.arrange(c.sized(layout.Layout{}), false)
 	if err != nil {
 		return nil, err
+	}
+	if orderColumns { // a first guess, so that the rows are ordered for what the queries will then cost
+		c.order = s.columnOrder(s.train, unordered)
+		unordered.order = s.storedOrder(c.order)
 	}
 	finalists := []layout.Layout{c.linear(true)}
 	if z := c.curve(); z.Kind != "" {
@@ -114,6 +120,9 @@ func (s *Study) Search(sizes Sizes) ([]*Outcome, error) {
 		o, err := s.Score(c.withoutIdleBlooms(l))
 		if err != nil {
 			return nil, err
+		}
+		if orderColumns {
+			o = s.WithColumnOrder(o)
 		}
 		if outcomes = append(outcomes, o); o.cost < worthwhile*outcomes[chosen].cost {
 			chosen = i

@@ -32,7 +32,9 @@ const (
 // Table is what is known of the table. For a large one it describes only some partitions: see Query.Scale.
 type Table struct {
 	Schema  *iceberg.Schema
-	Columns []Column // the top-level columns, in file order
+	Columns []Column // the top-level columns, as in the schema
+	// Stored holds the field ids of the columns in the order that they lie in most of the present files. Nil means the schema's.
+	Stored []int
 	// Sample holds the columns that a layout or a filter may use.
 	Sample *layout.Sample
 	// Heads says that the sample was drawn from the starts of some row groups, and not from all rows.
@@ -47,6 +49,7 @@ type Table struct {
 
 // Column is how a top-level column is stored.
 type Column struct {
+	ID   int
 	Name string
 	Now  Encoding // in the present files
 	// Shuffled is how the rewrite would store it if the new order had nothing to do with its values.

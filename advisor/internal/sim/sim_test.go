@@ -32,7 +32,7 @@ func testTable() Table {
 			values[i] = new(layout.Number(float64(random.IntN(10_000))))
 		}
 		t.Sample.Columns = append(t.Sample.Columns, layout.NewVector(f, values))
-		t.Columns = append(t.Columns, Column{Name: f.Name, Now: Encoding{Width: 8}, Shuffled: Encoding{Width: 8}})
+		t.Columns = append(t.Columns, Column{ID: f.ID, Name: f.Name, Now: Encoding{Width: 8}, Shuffled: Encoding{Width: 8}})
 	}
 	for i := range t.Sample.Rows {
 		p.Sample = append(p.Sample, int32(i))
@@ -97,7 +97,7 @@ func TestTreeLeavesRoomForALooserThreshold(t *testing.T) {
 		}
 		queries = append(queries, testQuery("x", predicate.Gt, threshold, i), testQuery("y", predicate.Eq, i*487, i))
 	}
-	outcomes, err := New(testTable(), queries, Reader{}).Search(testSizes)
+	outcomes, err := New(testTable(), queries, Reader{}).Search(testSizes, true)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,9 +1,11 @@
 package survey
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"math/big"
 	"os"
 	"slices"
@@ -37,6 +39,7 @@ const (
 type footer struct {
 	groups  []sim.Group
 	columns []stored // for each top-level column
+	order   []int    // the field ids of those that it has, as their chunks lie
 }
 
 // stored sums up a column's chunks.
@@ -63,8 +66,20 @@ func encodingsOf(footers []footer, columns int) []sim.Encoding {
 	return encodings
 }
 
-// readPresent reads the footers of the partitions' files, and returns the files and how the columns are stored.
-func readPresent(ctx context.Context, t *lake.Table, parts []*partition, fields []layout.Field) ([]sim.Partition, []sim.Column, error) {
+// commonOrder returns the order of columns that the most rows are stored in.
+func commonOrder(footers []footer) (order []int) {
+	rows, most := map[string]float64{}, 0.0
+	for _, f := range footers {
+		key := fmt.Sprint(f.order)
+		if rows[key] += f.columns[0].rows; rows[key] > most {
+			order, most = f.order, rows[key]
+		}
+	}
+	return order
+}
+
+// readPresent reads the footers of the partitions' files, and notes the files and how the columns are stored.
+func (s *Survey) readPresent(ctx context.Context, t *lake.Table, parts []*partition, fields []layout.Field) error {
 	total := 0
 	for _, p := range parts {
 		total += len(p.files)
@@ -95,7 +110,7 @@ func readPresent(ctx context.Context, t *lake.Table, parts []*partition, fields 
 		})
 	}
 	if err := group.Wait(); err != nil {
-		return nil, nil, err
+		return err
 	}
 	rest := footers
 	for _, p := range out {
@@ -103,12 +118,12 @@ func readPresent(ctx context.Context, t *lake.Table, parts []*partition, fields 
 			p.Files[i].Groups, rest = rest[0].groups, rest[1:]
 		}
 	}
-	var columns []sim.Column
 	top := t.Metadata.CurrentSchema().Fields()
 	for i, e := range encodingsOf(footers, len(top)) {
-		columns = append(columns, sim.Column{Name: top[i].Name, Now: e, Shuffled: e})
+		s.Table.Columns = append(s.Table.Columns, sim.Column{ID: top[i].ID, Name: top[i].Name, Now: e, Shuffled: e})
 	}
-	return out, columns, nil
+	s.Table.Partitions, s.Table.Stored = out, commonOrder(footers)
+	return nil
 }
 
 func manifestBounds(f lake.File, fields []layout.Field) []sim.Bounds {
@@ -156,6 +171,7 @@ func parseFooter(meta *metadata.FileMetaData, current *iceberg.Schema, fields []
 		tops[c] = slices.IndexFunc(top, func(f iceberg.NestedField) bool { return identifies(root, root.Name(), f.ID, f.Name) })
 		sampled[c] = slices.IndexFunc(fields, func(f layout.Field) bool { return identifies(leaf.SchemaNode(), leaf.Path(), f.ID, f.Name) })
 	}
+	offsets := map[int]int64{} // in the last row group, by field id
 	for g, raw := range meta.RowGroups {
 		group := sim.Group{Rows: float64(raw.NumRows), Bounds: slices.Clone(fileBounds)}
 		for i := range out.columns {
@@ -168,6 +184,7 @@ func parseFooter(meta *metadata.FileMetaData, current *iceberg.Schema, fields []
 			}
 			if group.Bytes += float64(chunk.TotalCompressedSize()); tops[c] >= 0 {
 				out.columns[tops[c]].add(chunk, group.Rows)
+				offsets[top[tops[c]].ID] = chunk.DataPageOffset()
 			}
 			if stats, i := raw.Columns[c].MetaData.Statistics, sampled[c]; stats != nil && i >= 0 {
 				b := &group.Bounds[i]
@@ -184,6 +201,7 @@ func parseFooter(meta *metadata.FileMetaData, current *iceberg.Schema, fields []
 			out.groups = append(out.groups, group)
 		}
 	}
+	out.order = slices.SortedFunc(maps.Keys(offsets), func(a, b int) int { return cmp.Or(cmp.Compare(offsets[a], offsets[b]), a-b) })
 	return out, nil
 }
 

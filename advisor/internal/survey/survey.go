@@ -58,15 +58,27 @@ type Survey struct {
 	// Hot selects the partitions worth rewriting, and HotBytes is their size.
 	Hot      predicate.Expr
 	HotBytes int64
+	// Standings has an entry for each partition.
+	Standings []Standing
+}
+
+// Standing is how large, how busy and how old a partition is.
+type Standing struct {
+	Bytes float64
+	Load  float64 // its bytes times the scans that reach it in a day
+	// Written is when the file with its middle byte, by age, was committed. It is zero if that snapshot has expired.
+	Written time.Time
 }
 
 // Take surveys a table. It returns nil if no query filters any of its columns, and none was asked for.
 func Take(ctx context.Context, sess *duck.Session, l *lake.Lake, w *recommend.Workload, o Options) (*Survey, error) {
 	s := &Survey{}
-	s.Queries, s.Moving = queriesOf(w.Scans, o)
+	scans := slices.Clone(w.Scans)
+	s.Queries = queriesOf(scans, o)
+	s.Moving = moveWindows(scans, s.Queries)
 	if o.Joins {
 		var err error
-		if s.Joined, err = addJoinFilters(ctx, sess, l, w.Scans, s.Queries); err != nil {
+		if s.Joined, err = addJoinFilters(ctx, sess, l, scans, s.Queries); err != nil {
 			return nil, err
 		}
 	}
@@ -83,8 +95,7 @@ func Take(ctx context.Context, sess *duck.Session, l *lake.Lake, w *recommend.Wo
 	s.Table.Schema, s.Table.Aligned = schema, aligned(w.Table, all, fields)
 	s.scale(all, chosen, reach)
 
-	var err error
-	if s.Table.Partitions, s.Table.Columns, err = readPresent(ctx, w.Table, chosen, fields); err != nil {
+	if err := s.readPresent(ctx, w.Table, chosen, fields); err != nil {
 		return nil, err
 	}
 	if err := s.sample(ctx, sess, w, chosen, fields, o.RowGroup); err != nil {
@@ -93,7 +104,7 @@ func Take(ctx context.Context, sess *duck.Session, l *lake.Lake, w *recommend.Wo
 	return s, s.tryWriting(ctx, sess, w, chosen, o.RowGroup)
 }
 
-func queriesOf(scans []recommend.Scan, o Options) ([]sim.Query, []string) {
+func queriesOf(scans []recommend.Scan, o Options) []sim.Query {
 	queries := make([]sim.Query, len(scans))
 	for i, scan := range scans {
 		q := sim.Query{Shape: scan.Fingerprint + "/" + strings.Join(scan.Filter.Columns(), ","), Time: scan.Time,
@@ -109,7 +120,7 @@ func queriesOf(scans []recommend.Scan, o Options) ([]sim.Query, []string) {
 		}
 		queries[i] = q
 	}
-	return queries, moveWindows(queries)
+	return queries
 }
 
 // pickFields returns the wanted columns, and those filtered most.

@@ -3,57 +3,71 @@ package survey
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/sastrugi/sastrugi/advisor/internal/sim"
 	"github.com/sastrugi/sastrugi/internal/predicate"
+	"github.com/sastrugi/sastrugi/lake/recommend"
 )
 
-const (
-	day            = 24 * time.Hour
-	dateLayout     = "2006-01-02"
-	dateTimeLayout = "2006-01-02 15:04:05.999999999"
-)
+const day = 24 * time.Hour
 
-// window is a column of a shape.
-type window struct{ shape, column string }
+// window is a column of a shape. table is empty for the scanned table, and otherwise one that it is joined to.
+type window struct{ shape, table, column string }
 
 // sighting is the earliest literal that one query compared a column with.
 type sighting struct{ literal, asked time.Time }
 
 // moveWindows finds the filters whose literals follow the clock, such as "the last 7 days", and moves them all
 // to the time of the latest query. Otherwise last month's queries would argue for arranging last month's data.
-// The queries are oldest first. It returns the columns concerned.
-func moveWindows(queries []sim.Query) []string {
-	seen := map[window][]sighting{}
-	for _, q := range queries {
-		earliest := map[string]time.Time{}
-		for _, leaf := range q.Filter.Leaves() {
-			for _, l := range leaf.Values {
-				if at, _, ok := instant(l); ok && (earliest[leaf.Column].IsZero() || at.Before(earliest[leaf.Column])) {
-					earliest[leaf.Column] = at
-				}
+// The queries are those of the scans, oldest first, and the scans get their own copies of their joins.
+// It returns the columns concerned.
+func moveWindows(scans []recommend.Scan, queries []sim.Query) []string {
+	eachFilter := func(visit func(q *sim.Query, table string, filter *predicate.Expr)) {
+		for i := range queries {
+			visit(&queries[i], "", &queries[i].Filter)
+			for j := range scans[i].Joins {
+				visit(&queries[i], scans[i].Joins[j].OtherTable+".", &scans[i].Joins[j].OtherFilter)
 			}
-		}
-		for column, at := range earliest {
-			seen[window{q.Shape, column}] = append(seen[window{q.Shape, column}], sighting{at, q.Time})
 		}
 	}
+	seen := map[window][]sighting{}
+	eachFilter(func(q *sim.Query, table string, filter *predicate.Expr) {
+		for column, at := range earliestInstants(*filter) {
+			seen[window{q.Shape, table, column}] = append(seen[window{q.Shape, table, column}], sighting{at, q.Time})
+		}
+	})
 	maps.DeleteFunc(seen, func(_ window, sightings []sighting) bool { return !followsClock(sightings) })
+	for i := range scans {
+		scans[i].Joins = slices.Clone(scans[i].Joins)
+	}
 	columns := map[string]bool{}
-	for i, q := range queries {
-		queries[i].Filter = mapLeaves(q.Filter, func(leaf predicate.Expr) predicate.Expr {
-			if seen[window{q.Shape, leaf.Column}] == nil {
+	eachFilter(func(q *sim.Query, table string, filter *predicate.Expr) {
+		*filter = mapLeaves(*filter, func(leaf predicate.Expr) predicate.Expr {
+			if seen[window{q.Shape, table, leaf.Column}] == nil {
 				return leaf
 			}
-			columns[leaf.Column], leaf.Values = true, slices.Clone(leaf.Values)
+			columns[table+leaf.Column], leaf.Values = true, slices.Clone(leaf.Values)
 			for j, l := range leaf.Values {
 				leaf.Values[j] = moved(l, q.Time, queries[len(queries)-1].Time)
 			}
 			return leaf
 		})
-	}
+	})
 	return slices.Sorted(maps.Keys(columns))
+}
+
+func earliestInstants(filter predicate.Expr) map[string]time.Time {
+	earliest := map[string]time.Time{}
+	for _, leaf := range filter.Leaves() {
+		for _, l := range leaf.Values {
+			if at, spell := instant(l); spell != nil && (earliest[leaf.Column].IsZero() || at.Before(earliest[leaf.Column])) {
+				earliest[leaf.Column] = at
+			}
+		}
+	}
+	return earliest
 }
 
 // followsClock reports whether the literals vary far less as ages than as dates.
@@ -70,28 +84,37 @@ func followsClock(sightings []sighting) bool {
 	return len(sightings) >= 3 && variance(func(s sighting) time.Duration { return s.asked.Sub(s.literal) }) < asDates/2
 }
 
-func instant(l predicate.Literal) (at time.Time, format string, ok bool) {
-	switch l.Kind {
-	case predicate.Date, predicate.String: // a date is often kept as text
-		format = dateLayout
-	case predicate.Timestamp, predicate.TimestampTZ:
-		format = dateTimeLayout
-	default:
-		return at, "", false
+// timeFormats are the ways in which a time is written, in a literal of its own type or as text or a number.
+var timeFormats = []string{time.DateOnly, "2006-01-02 15:04:05.999999999", "2006-01-02T15:04:05.999999999", time.RFC3339Nano,
+	"2006-01-02 15", "2006-01-02-15", "2006/01/02", "20060102", "2006010215"}
+
+// epochUnits gives the unit of a time since 1970 by its number of digits.
+var epochUnits = map[int]time.Duration{10: time.Second, 13: time.Millisecond, 16: time.Microsecond}
+
+// instant reads a literal as a time, and returns a function that spells another time alike. That is nil if it is no time.
+func instant(l predicate.Literal) (time.Time, func(time.Time) string) {
+	for _, format := range timeFormats {
+		// Seconds since 1970 can look like an hour in the 1700s.
+		if at, err := time.Parse(format, l.Text); err == nil && at.Year() >= 1970 && at.Year() < 2200 {
+			return at, func(t time.Time) string { return t.Format(format) }
+		}
 	}
-	at, err := time.Parse(format, l.Text)
-	return at, format, err == nil
+	n, err := strconv.ParseInt(l.Text, 10, 64)
+	if unit := int64(epochUnits[len(l.Text)]); err == nil && unit > 0 && n > 0 && l.Text < "4" { // up to the year 2096
+		return time.Unix(0, n*unit).UTC(), func(t time.Time) string { return strconv.FormatInt(t.UnixNano()/unit, 10) }
+	}
+	return time.Time{}, nil
 }
 
 // moved returns a literal as a query asked at the time to would give it. One at midnight stays at midnight.
 func moved(l predicate.Literal, from, to time.Time) predicate.Literal {
-	at, format, ok := instant(l)
-	if !ok {
+	at, spell := instant(l)
+	if spell == nil {
 		return l
 	}
 	if at.Equal(at.Truncate(day)) {
 		from, to = from.Truncate(day), to.Truncate(day)
 	}
-	l.Text = at.Add(to.Sub(from)).Format(format)
+	l.Text = spell(at.Add(to.Sub(from)))
 	return l
 }

@@ -25,7 +25,7 @@ func (a *App) wireAdvisor(context.Context) error {
 		Settings: advisor.Settings{
 			Interval: cfg.Interval.Std(), MinReduction: cfg.MinReduction, MaxPayback: cfg.MaxPayback.Std(), Cooldown: cfg.Cooldown.Std(),
 			SmallFile: int64(cfg.Trino.SmallFileThreshold), MergeDistance: int64(cfg.Trino.MaxMergeDistance),
-			DynamicFilters: cfg.Trino.DynamicFilters, Gateway: a.Config.Gateway.Trino != "", Autopilot: a.autopilot(),
+			OrderColumns: cfg.OrderColumns, DynamicFilters: cfg.Trino.DynamicFilters, Gateway: a.Config.Gateway.Trino != "", Autopilot: a.autopilot(),
 		},
 		Lake: a.Lake, State: a.State, Queue: a.Queue, Log: a.Log, Duck: duck.Options{Memory: int64(cfg.Memory), TempDir: a.Dir("scratch")},
 		Rewriter: rewriter{a.Optimizer}, Providers: a.advice, Compact: a.Optimizer.Compact, Land: a.Capture.Land,
