@@ -20,6 +20,8 @@ type advisorSuite struct {
 	// setup prepares DuckDB. Each of tables is then filled from its query, in that query's order.
 	setup  string
 	tables map[string]string
+	// partitionBy, such as day(ts), partitions every table.
+	partitionBy []string
 	// facts are the tables that are laid out.
 	facts    []string
 	rowGroup int64 // of every layout
@@ -31,7 +33,9 @@ type advisorSuite struct {
 	// The draws of each template that are advised on and that are scored.
 	training, scored int
 	minReduction     float64
-	minLead          float64 // how many times fewer bytes than the better rival
+	// needsColumns marks a suite that reaches minReduction only with an order of columns. Its saving without one is only reported.
+	needsColumns bool
+	minLead      float64 // how many times fewer bytes than the better rival
 }
 
 func advisorFixed(templates ...string) func(*testing.T, *duck.Session) []string {
@@ -63,6 +67,15 @@ var advisorEvents = advisorSuite{
 			"{user}", strconv.Itoa(r.IntN(2000000)), "{tenant}", strconv.Itoa(1+r.IntN(4999)), "{status}", strconv.Itoa(500+r.IntN(4)),
 			"{slow}", strconv.Itoa(100*(5+r.IntN(20)))).Replace(template)
 	},
+}
+
+// advisorEventsByDay is that log with four times the rows, partitioned by day. It has no target for the saving: it
+// tests the prediction on a table that is partitioned, and too large for its sample to be drawn from all its rows.
+func advisorEventsByDay() advisorSuite {
+	s := advisorEvents
+	s.name, s.partitionBy, s.minReduction, s.minLead = "events_by_day", []string{"day(ts)"}, 0, 0
+	s.tables = map[string]string{"events": strings.NewReplacer("324000", "81000", "8000000", "32000000").Replace(s.tables["events"])}
+	return s
 }
 
 // advisorNations are TPC-H's nations by region.
@@ -143,6 +156,19 @@ func advisorAsGenerated(names string) map[string]string {
 	return tables
 }
 
+// advisorStandardSQL replaces what only DuckDB accepts in its texts of TPC-H's query 15 and TPC-DS's 18, 70, 72 and 86.
+func advisorStandardSQL(query string) string {
+	for pattern, standard := range map[string]string{
+		`GROUP BY\s+supplier_no`:                           "GROUP BY l_suppkey",
+		`,\s*grouping\s+\(ca_\w+\) NULLS FIRST`:            "",
+		`CASE\s+WHEN grouping\(\w+\)\+grouping\(\w+\) = 0`: "CASE WHEN lochierarchy = 0",
+		`d1\.d_date \+ 5`:                                  "d1.d_date + INTERVAL '5' DAY",
+	} {
+		query = regexp.MustCompile(pattern).ReplaceAllString(query, standard)
+	}
+	return query
+}
+
 // advisorBuiltIn returns the queries that come with one of DuckDB's generators.
 func advisorBuiltIn(function string) func(*testing.T, *duck.Session) []string {
 	return func(t *testing.T, sess *duck.Session) (queries []string) {
@@ -184,7 +210,7 @@ func advisorRotate(query, format string, r *rand.Rand, lists ...[]string) string
 }
 
 var advisorTPCH = advisorSuite{
-	name: "tpch", facts: []string{"lineitem", "orders"}, rowGroup: 2 << 20, training: 10, scored: 1, minReduction: 0.4,
+	name: "tpch", facts: []string{"lineitem", "orders"}, rowGroup: 2 << 20, training: 10, scored: 1, minReduction: 0.4, needsColumns: true,
 	setup: "CALL dbgen(sf = 1)", tables: advisorAsGenerated("lineitem orders customer part partsupp supplier nation region"),
 	templates: advisorBuiltIn("tpch_queries"), inOrder: []string{"l_orderkey", "o_orderkey"},
 	draw: func(query string, r *rand.Rand) string {

@@ -7,7 +7,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -23,49 +25,80 @@ import (
 	"github.com/sastrugi/sastrugi/lake/rows"
 )
 
-// TestBenchAdvisorLargeLog runs `advise` on logs of two sizes. The tables are empty, so what is timed is the log's
-// analysis: digesting it, and loading each table's workload.
+// TestBenchAdvisorLargeLog runs `advise` on logs of two sizes. The tables are small, so most of what is timed is the log's
+// analysis. Each is still surveyed, searched, and tried for indexes and rollups.
 func TestBenchAdvisorLargeLog(t *testing.T) {
-	small, _ := advisorAnalyse(t, 400_000, 200)
-	large, peak := advisorAnalyse(t, 4_000_000, 2000)
-	fmt.Printf("ten times the log takes %.1fx the CPU time\n", large/small)
-	if large > 12*small || peak > 2<<30 {
+	small, large := advisorAnalyse(t, 400_000, 200), advisorAnalyse(t, 4_000_000, 2000)
+	fmt.Printf("ten times the log takes %.1fx the time, and %.1fx the CPU time\n", large.seconds/small.seconds, large.cpu/small.cpu)
+	if large.seconds > 12*small.seconds || large.peak > 2<<30 {
 		t.Error("target missed: at most 12x the time, in under 2 GiB")
 	}
 }
 
-func advisorAnalyse(t *testing.T, queries, tables int) (cpuSeconds float64, peak int64) {
+type advisorCost struct {
+	seconds, cpu float64
+	peak         int64
+}
+
+// advisorShapes is how many query shapes a table has. Each filters on the day, and on a column of its own.
+const advisorShapes = 20
+
+// advisorSmallTables makes tables that all hold the same two files of 5,000 rows.
+func advisorSmallTables(t *testing.T, l *lake.Lake, tables int) {
+	ctx := t.Context()
+	sess := advisorMust(duck.Open(ctx, duck.Options{TempDir: t.TempDir()}))
+	defer sess.Close()
+	columns := []string{"DATE '2025-03-01' + (i % 30)::INT AS day"}
+	for c := range advisorShapes {
+		columns = append(columns, fmt.Sprintf("(hash(i * 32 + %d) %% 1000000)::BIGINT AS c%[1]d", c))
+	}
+	advisorMust(0, sess.Exec(ctx, "CREATE TABLE generated AS SELECT "+strings.Join(columns, ", ")+" FROM range(10000) r(i)"))
+	schema := advisorSchema(t, sess, "generated")
+	var files []iceberg.DataFile
+	for i := range tables {
+		table := advisorMust(l.Create(ctx, advisorName("db", "t"+strconv.Itoa(i)), lake.Definition{Schema: schema}))
+		for len(files) < 2 {
+			files = append(files, advisorMust(rows.Write(ctx, sess, table, fmt.Sprint("FROM generated WHERE rowid // 5000 = ", len(files)), rows.WriteOptions{}))...)
+		}
+		advisorMust(table.Commit(ctx, lake.Change{Add: files}))
+	}
+}
+
+var advisorTableName = regexp.MustCompile(`iceberg\.db\.t\d+`)
+
+func advisorAnalyse(t *testing.T, queries, tables int) advisorCost {
 	dir := t.TempDir()
 	uri, warehouse := "sqlite:"+filepath.Join(dir, "catalog.db"), filepath.Join(dir, "warehouse")
 	l := advisorLake(uri, warehouse)
 	defer l.Close()
 	l.SetOwn(engines.LocalCatalog, "own")
-	schema := iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "c0", Type: iceberg.Int64Type{}})
-	for i := range tables {
-		advisorMust(l.Create(t.Context(), advisorName("db", "t"+strconv.Itoa(i)), lake.Definition{Schema: schema}))
-	}
+	advisorSmallTables(t, l, tables)
 	program := engines.Configure(t, fmt.Sprintf("own_tables: %[1]s.own\ncatalogs:\n  %[1]s: {type: jdbc, uri: %q, warehouse: %q}\n", engines.LocalCatalog, uri, warehouse))
-	advise := func(what string) (float64, int64) {
+	advise := func(what string) advisorCost {
 		// A child's peak starts from that of the process that forked it, which has just written the log.
 		debug.FreeOSMemory()
 		advisorMust(0, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0))
 		cmd, start := exec.Command(engines.Binary(t), "--config", program.Config, "--json", "advise"), time.Now()
-		if out, err := cmd.CombinedOutput(); err != nil || strings.Count(string(out), "it has no rows") != tables {
+		out, err := cmd.CombinedOutput()
+		if err != nil || strings.Contains(string(out), "cannot ") {
 			t.Fatalf("%v: %.2000s", err, out)
 		}
 		took, usage := time.Since(start).Seconds(), cmd.ProcessState.SysUsage().(*syscall.Rusage)
 		cpu := (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
 		fmt.Printf("%d queries on %d tables, %s: %.1f s, %.1f s of CPU, %d MiB\n", queries, tables, what, took, cpu, usage.Maxrss>>10)
-		return cpu, usage.Maxrss << 10
+		if named := slices.Compact(slices.Sorted(slices.Values(advisorTableName.FindAllString(string(out), -1)))); len(named) != tables {
+			t.Fatalf("%d tables have advice or a finding: %.2000s", len(named), out)
+		}
+		return advisorCost{took, cpu, usage.Maxrss << 10}
 	}
 	advisorLog(t, l, 0, queries, tables)
-	cpuSeconds, peak = advise("first run")
+	first := advise("first run")
 	advisorLog(t, l, queries, 1000, 20)
 	advise("after 1,000 more on 20 tables")
-	return cpuSeconds, peak
+	return first
 }
 
-// advisorLog adds a batch to the query log: 30 days of queries in 20 shapes a table, with some tables far busier than others.
+// advisorLog adds a batch to the query log: 30 days of queries in a few shapes a table, with some tables far busier than others.
 func advisorLog(t *testing.T, l *lake.Lake, first, count, tables int) {
 	ctx := t.Context()
 	sess := advisorMust(duck.Open(ctx, duck.Options{Memory: 1 << 30, TempDir: t.TempDir()}))
@@ -89,8 +122,8 @@ func advisorLog(t *testing.T, l *lake.Lake, first, count, tables int) {
 		}
 		columns = append(columns, given[f.Name]+" AS "+duck.Ident(f.Name))
 	}
-	query := fmt.Sprintf(`SELECT %s FROM (SELECT i, floor(pow(hash(i) %% 1000000 / 1e6, 2) * %d)::INT AS n, hash(i + 1e9) %% 20 AS shape, hash(i + 2e9) %% 1000000 AS v
-		FROM range(%d, %d) r(i))`, strings.Join(columns, ", "), tables, first, first+count)
+	query := fmt.Sprintf(`SELECT %s FROM (SELECT i, floor(pow(hash(i) %% 1000000 / 1e6, 2) * %d)::INT AS n, hash(i + 1e9) %% %d AS shape, hash(i + 2e9) %% 1000000 AS v
+		FROM range(%d, %d) r(i))`, strings.Join(columns, ", "), tables, advisorShapes, first, first+count)
 	files := advisorMust(rows.Write(ctx, sess, log.Table(), query, rows.WriteOptions{RowGroupSize: 8 << 20}))
 	advisorMust(log.Table().Commit(ctx, lake.Change{Add: files, Properties: map[string]string{"sastrugi.query-log.batch": fmt.Sprint(batch)}}))
 }

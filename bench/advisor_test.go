@@ -22,6 +22,7 @@ import (
 	"github.com/sastrugi/sastrugi/advisor"
 	"github.com/sastrugi/sastrugi/internal/duck"
 	"github.com/sastrugi/sastrugi/internal/engines"
+	"github.com/sastrugi/sastrugi/internal/laketest"
 	"github.com/sastrugi/sastrugi/internal/layout"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/catalogs/jdbc"
@@ -30,7 +31,8 @@ import (
 	"github.com/sastrugi/sastrugi/lake/storage"
 )
 
-func TestBenchAdvisorEvents(t *testing.T) { advisorRun(t, advisorEvents) }
+func TestBenchAdvisorEvents(t *testing.T)      { advisorRun(t, advisorEvents) }
+func TestBenchAdvisorEventsByDay(t *testing.T) { advisorRun(t, advisorEventsByDay()) }
 func TestBenchAdvisorFlatByTime(t *testing.T) {
 	advisorRun(t, advisorFlat("flat_by_time", "o_orderdate, l_orderkey, l_linenumber"))
 }
@@ -50,12 +52,19 @@ func advisorMust[T any](v T, err error) T {
 // advisorFile is the file size of every layout: the least at which Trino's default reader skips parts of files.
 const advisorFile = 8 << 20
 
+// The draws of query parameters. The simulation was fitted to readings of the seeds 1 and 2, so those would not test it.
+const (
+	advisorTrainingSeed = 3
+	advisorScoredSeed   = 4
+)
+
 // The versions of a suite's tables.
 const (
-	advisorBefore = "before"
-	advisorOurs   = "ours"
-	advisorSorted = "sorted" // by the most filtered column
-	advisorZOrder = "zorder" // of the most filtered columns
+	advisorBefore  = "before"
+	advisorOurs    = "ours"
+	advisorColumns = "columns" // the advice with advisor.order_columns on
+	advisorSorted  = "sorted"  // by the most filtered column
+	advisorZOrder  = "zorder"  // of the most filtered columns
 )
 
 // advisorSchemaName is the namespace in which tables are written, advised on and rewritten.
@@ -82,15 +91,18 @@ func advisorRun(t *testing.T, suite advisorSuite) {
 	// Each part does whatever it needs that is not done yet, so any one may be run alone.
 	part := func(name string, run func()) { t.Run(name, func(t *testing.T) { b.T = t; run() }) }
 	part("generate", func() { b.analysed() })
-	part("advice", func() { b.advice() })
-	for _, version := range []string{advisorOurs, advisorSorted, advisorZOrder} {
-		part(version, func() { b.version(version) })
+	part("advice", func() { b.advice(advisorOurs) })
+	versions := []string{advisorBefore, advisorOurs, advisorColumns, advisorSorted, advisorZOrder}
+	for _, version := range versions {
+		part(version, func() { b.describe(version) })
 	}
-	part("saving", b.saving)
-	part("before", func() { b.measure(b.queries(b.scored, 2), advisorBefore) }) // it needs no layout, so alone it can run first
+	part("readings", func() { b.measure(advisorBytes, b.queries(b.scored, advisorScoredSeed), versions...) })
+	part("saving", func() { b.saving(advisorOurs) })
+	part("saving-with-columns", func() { b.saving(advisorColumns) })
 	for _, version := range []string{advisorSorted, advisorZOrder} {
 		part("against-"+version, func() { b.against(version) })
 	}
+	part("latency", func() { b.latency(advisorBefore, advisorOurs, advisorColumns) })
 }
 
 func advisorLake(uri, warehouse string) *lake.Lake {
@@ -133,7 +145,7 @@ func (b *advisorBench) queries(draws int, seed uint64) (queries []string) {
 	templates, random := b.generated().Templates, rand.New(rand.NewPCG(seed, 0))
 	for range draws {
 		for _, template := range templates {
-			queries = append(queries, b.draw(template, random))
+			queries = append(queries, b.draw(advisorStandardSQL(template), random))
 		}
 	}
 	return queries
@@ -162,8 +174,13 @@ func (b *advisorBench) generated() advisorData {
 		advisorMust(0, sess.Exec(ctx, b.setup))
 		for table, query := range b.tables {
 			advisorMust(0, sess.Exec(ctx, "CREATE OR REPLACE TABLE generated AS "+query))
-			t := advisorMust(b.lake.Create(ctx, b.vacant(table), lake.Definition{Schema: advisorSchema(b.T, sess, "generated")}))
+			definition := lake.Definition{Schema: advisorSchema(b.T, sess, "generated")}
 			o := rows.WriteOptions{FileSize: advisorFile, RowGroupSize: b.rowGroup}
+			if b.partitionBy != nil {
+				laketest.PartitionBy(b.partitionBy...)(b.T, &definition)
+				o.OrderBy = []string{duck.Ident(definition.Schema.Field(0).Name)} // or a partition's rows would lose their order
+			}
+			t := advisorMust(b.lake.Create(ctx, b.vacant(table), definition))
 			for range 2 { // a row's size depends on that of its row group
 				trial := advisorMust(rows.Write(ctx, sess, t, "FROM generated LIMIT 100000", o))
 				advisorMust(0, rows.Discard(ctx, t, trial))
@@ -195,18 +212,18 @@ func advisorSchema(t *testing.T, sess *duck.Session, table string) *iceberg.Sche
 }
 
 // program sets Sastrugi up afresh on the tables as they were before.
-func (b *advisorBench) program() *engines.Sastrugi {
+func (b *advisorBench) program(settings string) *engines.Sastrugi {
 	for table, location := range b.version(advisorBefore) {
 		advisorMust(b.lake.Register(b.Context(), b.vacant(table), location))
 	}
-	return engines.Configure(b.T, fmt.Sprintf("catalogs:\n  %s: {type: jdbc, uri: %q, warehouse: %q}\n",
+	return engines.Configure(b.T, settings+fmt.Sprintf("catalogs:\n  %s: {type: jdbc, uri: %q, warehouse: %q}\n",
 		engines.LocalCatalog, "sqlite:"+filepath.Join(b.dir, "catalog.db"), filepath.Join(b.dir, "warehouse")))
 }
 
 // informed is program with the SQL of the training queries in its log.
-func (b *advisorBench) informed() *engines.Sastrugi {
-	program, path := b.program(), filepath.Join(b.dir, "history.sql")
-	text := fmt.Sprintf("USE %s.%s;\n%s;", engines.LocalCatalog, advisorSchemaName, strings.Join(b.queries(b.training, 1), ";\n"))
+func (b *advisorBench) informed(settings string) *engines.Sastrugi {
+	program, path := b.program(settings), filepath.Join(b.dir, "history.sql")
+	text := fmt.Sprintf("USE %s.%s;\n%s;", engines.LocalCatalog, advisorSchemaName, strings.Join(b.queries(b.training, advisorTrainingSeed), ";\n"))
 	advisorMust(0, os.WriteFile(path, []byte(text), 0o644))
 	b.Log(program.CLI(b.T, "import", path))
 	return program
@@ -224,9 +241,10 @@ func (b *advisorBench) profile(program *engines.Sastrugi, table string) (p advis
 }
 
 // advice returns the layout that the advisor recommends for each table, if any.
-func (b *advisorBench) advice() map[string]*recommend.Recommendation {
-	return advisorStep(b, "advice", func() map[string]*recommend.Recommendation {
-		program, layouts := b.informed(), map[string]*recommend.Recommendation{}
+func (b *advisorBench) advice(version string) map[string]*recommend.Recommendation {
+	return advisorStep(b, "advice-"+version, func() map[string]*recommend.Recommendation {
+		program := b.informed(fmt.Sprintf("advisor: {order_columns: %t}\n", version == advisorColumns))
+		layouts := map[string]*recommend.Recommendation{}
 		for _, table := range b.facts {
 			advice := b.advise(program, table)
 			if i := slices.IndexFunc(advice, func(r *recommend.Recommendation) bool { return r.Kind == recommend.Layout }); i >= 0 {
@@ -244,7 +262,7 @@ func (b *advisorBench) advice() map[string]*recommend.Recommendation {
 // whichever number the simulation rates best.
 func (b *advisorBench) rivals() map[string]map[string]string {
 	return advisorStep(b, "rivals", func() map[string]map[string]string {
-		program, rivals := b.informed(), map[string]map[string]string{advisorSorted: {}, advisorZOrder: {}}
+		program, rivals := b.informed(""), map[string]map[string]string{advisorSorted: {}, advisorZOrder: {}}
 		for _, table := range b.facts {
 			var columns []string
 			best := math.Inf(-1)
@@ -273,10 +291,10 @@ func (b *advisorBench) version(version string) advisorTables {
 	tables := maps.Clone(b.analysed())
 	for _, table := range b.facts {
 		var action struct{ Layout layout.Layout }
-		if version != advisorOurs {
+		if version == advisorSorted || version == advisorZOrder {
 			action.Layout = advisorMust(layout.Parse(b.rivals()[version][table]))
 			action.Layout.FileSize, action.Layout.RowGroupSize = advisorFile, b.rowGroup
-		} else if r := b.advice()[table]; r != nil {
+		} else if r := b.advice(version)[table]; r != nil {
 			advisorMust(0, json.Unmarshal(r.Action, &action))
 		} else {
 			continue
@@ -284,7 +302,7 @@ func (b *advisorBench) version(version string) advisorTables {
 		name := advisorName(advisorSchemaName, table)
 		text := advisorMust(action.Layout.Bind(advisorMust(b.lake.Load(b.Context(), name)).Metadata.CurrentSchema())).Encode()
 		tables[table] = advisorStep(b, "rewrites/"+table+"-"+advisorHash(text), func() string {
-			b.program().CLI(b.T, "optimize", name.String(), "--layout", text, "--all")
+			b.program("").CLI(b.T, "optimize", name.String(), "--layout", text, "--all")
 			return advisorMust(b.lake.Load(b.Context(), name)).MetadataLocation
 		})
 	}

@@ -73,28 +73,38 @@ func (b *advisorBench) analysed() advisorTables {
 
 var advisorWord = regexp.MustCompile(`\w+`)
 
-// advisorReadingName is the same in all versions that have the same files for the tables that a query names.
-func advisorReadingName(query string, tables advisorTables) string {
+// advisorPass is one run through the queries.
+type advisorPass struct {
+	name     string
+	together int // how many run at once
+}
+
+// Times are taken after the bytes, when the JVM is warm and has compiled each query's code.
+var advisorBytes, advisorTimes = advisorPass{"readings", 2}, advisorPass{"times", 1}
+
+// readingName is the same in all versions that have the same files for the tables that a query names.
+func (p advisorPass) readingName(query string, tables advisorTables) string {
 	parts := []string{query}
 	for _, word := range advisorWord.FindAllString(strings.ToLower(query), -1) {
 		parts = append(parts, tables[word])
 	}
-	return "readings/" + advisorHash(parts...)
+	return p.name + "/" + advisorHash(parts...)
 }
 
-// measure runs the queries that have no reading yet, two at a time. The versions take turns at each query, so that a
+// measure runs the queries that have no reading yet. The versions take turns at each query, and at going first, so that a
 // warmer JVM or a busier machine favours none. Near the test's timeout it stops, and returns the first readings only.
-func (b *advisorBench) measure(queries []string, versions ...string) [][]advisorReading {
+func (b *advisorBench) measure(pass advisorPass, queries []string, versions ...string) [][]advisorReading {
 	tables, clients, begun := map[string]advisorTables{}, map[string]engines.TrinoClient{}, map[string]bool{}
 	for _, version := range versions {
 		tables[version] = b.version(version)
 	}
 	var events *engines.Recorder
 	var running errgroup.Group
-	running.SetLimit(2)
-	for _, query := range queries {
-		for _, version := range versions {
-			name := advisorReadingName(query, tables[version])
+	running.SetLimit(pass.together)
+	for i, query := range queries {
+		for j := range versions {
+			version := versions[(i+j)%len(versions)]
+			name := pass.readingName(query, tables[version])
 			deadline, limited := b.Deadline()
 			if _, kept := advisorKept[advisorReading](b, name); kept || begun[name] || limited && time.Until(deadline) < 25*time.Second {
 				continue
@@ -120,7 +130,7 @@ func (b *advisorBench) measure(queries []string, versions ...string) [][]advisor
 	for _, query := range queries {
 		var row []advisorReading
 		for _, version := range versions {
-			reading, kept := advisorKept[advisorReading](b, advisorReadingName(query, tables[version]))
+			reading, kept := advisorKept[advisorReading](b, pass.readingName(query, tables[version]))
 			if row = append(row, reading); !kept {
 				return readings
 			}
