@@ -4,9 +4,6 @@ package interop
 
 import (
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -68,12 +65,9 @@ func TestCatalogCompatibilityKit(t *testing.T) {
 
 func TestCatalogWithPyIceberg(t *testing.T) {
 	d := engines.Daemon(t, "catalogs:\n"+backendsEntry("main", catalogOnS3(t)))
-	python := filepath.Join(engines.Conda(t, "pyiceberg", "pyiceberg=0.11.1", "pyarrow"), "bin", "python")
-	cmd := exec.Command(python, "testdata/pyiceberg_client.py", d.URL+"/iceberg", "notebook:"+catalogToken(t, d, "notebook", true))
-	cmd.Env = append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true")
-	out, err := cmd.CombinedOutput()
-	if want := "[(2, None), (3, 'new')] [7]"; err != nil || !strings.Contains(string(out), want) {
-		t.Errorf("%v; want %s in:\n%s", err, want, out)
+	out := engines.Python(t, "testdata/pyiceberg_client.py", d.URL+"/iceberg", "notebook:"+catalogToken(t, d, "notebook", true))
+	if want := "[(2, None), (3, 'new')] [7]"; !strings.Contains(out, want) {
+		t.Errorf("want %s in:\n%s", want, out)
 	}
 }
 

@@ -12,9 +12,11 @@ import (
 	"testing"
 
 	"github.com/sastrugi/sastrugi/api"
+	"github.com/sastrugi/sastrugi/internal/duck"
 	"github.com/sastrugi/sastrugi/internal/engines"
 	"github.com/sastrugi/sastrugi/internal/laketest"
 	"github.com/sastrugi/sastrugi/internal/layout"
+	"github.com/sastrugi/sastrugi/lake/storage"
 	"github.com/sastrugi/sastrugi/optimizer"
 )
 
@@ -46,9 +48,13 @@ func TestOptimizerJobBySparkSubmit(t *testing.T) {
 		tb.DeleteWhere(func(r laketest.Row) bool { return r["id"].(int64)%1000 == 7 })
 		checksum := "SELECT count(*) || ' ' || sum(hash(id, ts, x, y, price, tags" + map[int]string{3: ", _row_id, _last_updated_sequence_number"}[version] + ")) FROM t"
 		want := l.ask(tb, checksum)
-		out := d.CLI(t, "optimize", tb.Name.String(), "--engine", "spark", "--layout", chosen, "--target-size", "64KiB")
+		out := d.CLI(t, "optimize", tb.Name.String(), "--engine", "spark", "--layout", withColumnOrder(t, chosen, 5, 4), "--target-size", "64KiB")
 		if got := l.ask(tb, checksum); got != want || !strings.Contains(out, "spark") || !strings.Contains(out, "removed") {
 			t.Errorf("rows %s, want %s, after:\n%s", got, want, out)
+		}
+		path, _ := storage.LocalPath(l.ask(tb, "SELECT min(_file) FROM t"))
+		if got := l.ask(tb, "SELECT path_in_schema FROM parquet_metadata("+duck.String(path)+") ORDER BY data_page_offset LIMIT 1 OFFSET 1"); got != "price" {
+			t.Errorf("the second chunk of Spark's files is %s", got)
 		}
 		// Unsorted files would each cover the whole square.
 		area := l.ask(tb, "SELECT avg(a)::VARCHAR FROM (SELECT (max(x) - min(x)) * (max(y) - min(y)) / 1e6 AS a FROM t GROUP BY _file)")

@@ -79,6 +79,7 @@ func rewriteCreate(t *testing.T, namespace, table, columns string, props iceberg
 }
 
 // rewriteEveryType holds the low values in row 0 and the high ones in row 1, in two row groups, with a Bloom filter on each column.
+// Between the first column and the last, the chunks lie in the reverse of the schema's order.
 func rewriteEveryType(t *testing.T, namespace string) string {
 	columns, values, props := []string{"id long not null"}, []string{"id"}, iceberg.Properties{}
 	for _, c := range rewriteColumns {
@@ -87,7 +88,11 @@ func rewriteEveryType(t *testing.T, namespace string) string {
 		typ := duck.Type(laketest.Schema(t, "c "+c.typ).Field(0).Type)
 		values = append(values, fmt.Sprintf("CASE id WHEN 0 THEN CAST(%s AS %s) WHEN 1 THEN CAST(%s AS %[2]s) END AS %[4]s", c.duck[0], typ, c.duck[1], c.name))
 	}
-	return rewriteCreate(t, namespace, "types", strings.Join(append(columns, "m map<string,struct<v long>>"), ", "), props, rows.WriteOptions{Cut: "least(id, 1)"},
+	columns, o := append(columns, "m map<string,struct<v long>>"), rows.WriteOptions{Cut: "least(id, 1)"}
+	for id := len(columns); id > 0; id-- { // a new table numbers its top-level columns first
+		o.ColumnOrder = append(o.ColumnOrder, id)
+	}
+	return rewriteCreate(t, namespace, "types", strings.Join(columns, ", "), props, o,
 		"SELECT "+strings.Join(values, ", ")+", map {'k': {'v': id}} AS m FROM range(100) t(id)")
 }
 
