@@ -2,6 +2,7 @@ package advisor
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -158,6 +159,23 @@ func TestDecisions(t *testing.T) {
 	}
 	if status := must(f.Get(ctx, r.ID)).Status; status != recommend.Stale {
 		t.Errorf("status %s", status)
+	}
+}
+
+func TestHalfAppliedAdviceThatNoLongerFitsCanBeReverted(t *testing.T) {
+	f := newFixture(t, "ts")
+	f.ask(f.draw(3, "a = #"))
+	f.failing = true
+	r := f.finish(f.Approve(t.Context(), f.only(recommend.Layout).ID, Decision{}))
+	f.events.Transact(func(_ *table.Table, tx *table.Transaction) error {
+		return tx.UpdateSchema(true, false).RenameColumn([]string{"a"}, "z").Commit()
+	})
+	if _, err := f.Approve(t.Context(), r.ID, Decision{}); !errors.Is(err, recommend.ErrStatus) || !strings.Contains(err.Error(), "revert it") {
+		t.Errorf("a second approval: %v", err)
+	}
+	f.failing = false
+	if r = f.finish(f.Revert(t.Context(), r.ID, Decision{})); r.Status != recommend.Reverted {
+		t.Errorf("history %+v", r.History)
 	}
 }
 
@@ -353,6 +371,23 @@ func TestImpactIgnoresGrowthAndAChangedMix(t *testing.T) {
 	})
 	if impact.Verdict != recommend.Unchanged || impact.MeasuredScanReduction != 0 || impact.QueriesAfter != 51 {
 		t.Errorf("%+v", impact)
+	}
+}
+
+func TestImpactKnowsWhichShapesGoByTime(t *testing.T) {
+	f := newFixture(t, "ts")
+	f.ask(f.draw(1, "ts IS NULL", "a = #", "b = #", "kind = 'ok'"), func(e *querylog.Entry) {
+		if e.Fingerprint = e.Scans[0].Filter.Column; e.Fingerprint == "kind" {
+			e.Scans[0].Joins = []querylog.Join{{Column: "a", OtherTable: "test.db.days"}}
+		}
+	})
+	r := &recommend.Recommendation{Table: testTable, Kind: recommend.Layout, Action: must(json.Marshal(layoutAction{Moving: []string{"a"}}))}
+	end := f.clock.Add(time.Hour)
+	shapes := must(f.observe(t.Context(), f.sess, f.events.Load(), r, periods{end.Add(-impactWindow), end, end, end}))
+	for shape, want := range map[string]bool{"ts": true, "a": true, "b": false, "kind": true} {
+		if shapes[shape].byTime != want {
+			t.Errorf("by time is not %t for the filter on %s", want, shape)
+		}
 	}
 }
 

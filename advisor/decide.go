@@ -95,15 +95,17 @@ func (a *Advisor) tableOf(ctx context.Context, r *recommend.Recommendation) (t *
 	} else if err != nil {
 		return nil, "", err
 	}
-	var action layoutAction
-	if !a.o.OrderColumns && r.Kind == recommend.Layout && json.Unmarshal(r.Action, &action) == nil && len(action.Layout.ColumnOrder) > 0 {
+	if !a.o.OrderColumns && len(layoutActionOf(r).Layout.ColumnOrder) > 0 {
 		outdated = "advisor.order_columns has been turned off"
 	}
 	return t, cmp.Or(r.Outdated(t.Metadata.TableUUID().String(), t.Metadata.CurrentSchema()), outdated), nil
 }
 
-// markStale returns the error that says so.
+// markStale returns the error that says so. Advice that is partly carried out keeps its status, and so can be reverted.
 func (a *Advisor) markStale(ctx context.Context, r *recommend.Recommendation, why string, dryRun bool) error {
+	if r.Undo != nil {
+		return fmt.Errorf("recommendation %s on %s cannot be finished, since %s; revert it, or advise again: %w", r.ID, r.Table, why, recommend.ErrStatus)
+	}
 	if !dryRun {
 		if _, err := a.store.Update(ctx, r.ID, func(_ *state.Tx, r *recommend.Recommendation) error { return r.Move(recommend.Stale, "", why, a.now()) }); err != nil {
 			return err

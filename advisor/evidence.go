@@ -32,12 +32,22 @@ type layoutAction struct {
 	// Previous is the order that the files were in, stated or inferred, for a revert that cannot have them back.
 	Previous         layout.Layout `json:"previous,omitzero"`
 	DeclareSortOrder bool          `json:"declare_sort_order,omitempty"`
+	// Moving names the columns that a moving window falls on. What a query reads by one does not grow with the table.
+	Moving []string `json:"moving,omitempty"`
+}
+
+// layoutActionOf returns the zero action for advice of any other kind.
+func layoutActionOf(r *recommend.Recommendation) (action layoutAction) {
+	if r.Kind != recommend.Layout || json.Unmarshal(r.Action, &action) != nil {
+		return layoutAction{}
+	}
+	return action
 }
 
 // layoutAdvice describes a rewrite into the first of the outcomes.
 func (s *study) layoutAdvice(outcomes []*sim.Outcome) (r recommend.Recommendation, err error) {
 	t, best := s.Table, outcomes[0]
-	action := layoutAction{Where: s.survey.Hot, Properties: s.metricsChanges(best.Layout.ColumnNames())}
+	action := layoutAction{Where: s.survey.Hot, Moving: s.survey.Moving, Properties: s.metricsChanges(best.Layout.ColumnNames())}
 	if action.Layout, err = best.Layout.Bind(t.Metadata.CurrentSchema()); err != nil {
 		return r, err
 	}
@@ -47,6 +57,9 @@ func (s *study) layoutAdvice(outcomes []*sim.Outcome) (r recommend.Recommendatio
 	l := action.Layout
 	r = s.describe(recommend.Layout, best, s.calibration.correct(l.Kind, best.Reduction()), s.survey.HotBytes)
 	r.Key = fmt.Sprint(slices.Sorted(slices.Values(l.ColumnNames())), l.FileSize, l.RowGroupSize)
+	if len(l.ColumnOrder) > 0 { // who declines that may still want the rest
+		r.Key += " with an order of columns"
+	}
 	r.Requires = recommend.Require(t.Metadata.CurrentSchema(), append(l.ColumnNames(), l.Bloom...)...)
 	r.Title = "Rewrite as " + l.String()
 	r.Summary = fmt.Sprintf("Queries would read %s less (%s to %s): %s instead of %s each.", percent(r.PredictedScanReduction),
@@ -172,7 +185,7 @@ func (s *study) notes(action layoutAction, o *sim.Outcome) []string {
 	add(len(action.Properties) > 0, "Manifests will keep longer bounds for %d of its columns, which now have too little to prune by.", len(action.Properties))
 	add(!action.Where.IsAny(), "Only partitions with %s are rewritten: queries hardly reach the older ones.", action.Where)
 	add(len(s.survey.Table.Partitions) < s.survey.Partitions, "%d of the %d partitions were simulated, and stand for the rest.", len(s.survey.Table.Partitions), s.survey.Partitions)
-	add(len(s.survey.Moving) > 0, "Filters on %s follow the clock, and were replayed as of the latest query.", strings.Join(s.survey.Moving, ", "))
+	add(len(s.survey.Moving) > 0, "Filters that reach %s follow the clock, and were replayed as of the latest query.", strings.Join(s.survey.Moving, ", "))
 	add(s.survey.Joined > 0, "%s of the scans are narrowed through a join. Trino skips by that only if iceberg.dynamic-filtering.wait-timeout is above zero.", percent(s.survey.Joined))
 	add(o.HeldOut == 0, "There were too few queries to keep any out of the search, so the prediction may be high.")
 	add(!slices.ContainsFunc(s.survey.Queries, func(q sim.Query) bool { return q.Reported > 0 }), "Trino reported no bytes for the present files, so those are modelled too.")

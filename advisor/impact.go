@@ -25,7 +25,7 @@ type sums struct{ queries, bytes, rows, millis, tableRows float64 }
 // observed is the queries of one shape, before and after a change.
 type observed struct {
 	sql           string
-	byTime        bool // it filters on a date or a timestamp
+	byTime        bool // it filters or joins on a column that stands for a time
 	before, after sums
 }
 

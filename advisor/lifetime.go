@@ -48,12 +48,18 @@ func churnOf(t *lake.Table, hot int64, now time.Time) (c churn, habit bool) {
 
 // lifetime finds the partitions that the churn falls on. Data that is replaced at this pace cannot be much older than
 // its size divided by the pace, so they are the youngest, for as long as that holds. Older ones have outlived it.
+// Those whose snapshots have expired are at least as old as the habit, and share the lot of the oldest with a known age.
 func (c churn) lifetime(partitions []survey.Standing, hot int64) lifetime {
 	byAge := slices.SortedFunc(slices.Values(partitions), func(a, b survey.Standing) int { return b.Written.Compare(a.Written) })
 	var bytes, load, churned, churnedLoad float64
+	var outlived bool
 	for i, p := range byAge {
 		bytes, load = bytes+p.Bytes, load+p.Load
-		if i == 0 || c.last.Sub(p.Written).Hours() <= 2*bytes/c.bytes*c.span.Hours() {
+		young := func(age time.Duration) bool { return i == 0 || age.Hours() <= 2*bytes/c.bytes*c.span.Hours() }
+		if !p.Written.IsZero() {
+			outlived = !young(c.last.Sub(p.Written))
+		}
+		if !outlived && (!p.Written.IsZero() || young(c.span)) {
 			churned, churnedLoad = bytes, load
 		}
 	}

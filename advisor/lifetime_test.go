@@ -15,7 +15,7 @@ import (
 	"github.com/sastrugi/sastrugi/lake/rows"
 )
 
-// Thirty daily partitions of one byte each, which queries read alike, after ten days of each habit.
+// Thirty daily partitions of one byte each, which queries read alike, after ten days of each habit. Older snapshots have expired.
 func TestLifetimeIsThatOfThePartitionsThatAreOverwritten(t *testing.T) {
 	const day = 24 * time.Hour
 	last := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
@@ -29,11 +29,14 @@ func TestLifetimeIsThatOfThePartitionsThatAreOverwritten(t *testing.T) {
 		{"all, weekly", 30.0 / 7, func(int) int { return 0 }, 7, 0},
 		{"today's, hourly", 12, func(p int) int { return p }, 1.0 / 12, 29.0 / 30},
 		{"the last seven, nightly", 6, func(p int) int { return max(0, p-6) }, 10.0 / 6, 20.0 / 30},
+		{"half, nightly, and the rest never", 15, func(p int) int { return p / 15 * 100 }, 1, 0.5},
 		{"the oldest is deleted", 1, func(p int) int { return p }, 30, 0},
 	} {
 		var partitions []survey.Standing
 		for p := range 30 {
-			partitions = append(partitions, survey.Standing{Bytes: 1, Load: 1, Written: last.Add(-day * time.Duration(c.ageDays(p)))})
+			if partitions = append(partitions, survey.Standing{Bytes: 1, Load: 1}); c.ageDays(p) <= 10 {
+				partitions[p].Written = last.Add(-day * time.Duration(c.ageDays(p)))
+			}
 		}
 		got := churn{bytes: 10 * c.removedADay, span: 10 * day, last: last}.lifetime(partitions, 30)
 		if math.Abs(got.days-c.days) > 0.01 || math.Abs(got.lasting-c.lasting) > 0.01 {

@@ -127,7 +127,8 @@ func observeSQL(log string, r *recommend.Recommendation, p periods, timeColumns 
 	return fmt.Sprintf(`WITH log AS NOT MATERIALIZED (%s), queries AS (
 			SELECT fingerprint, epoch_us(query_time) AS micros, %s AS bytes, coalesce(sum(scan_rows), 0) AS rows,
 				max(wall_ms - coalesce(queued_ms, 0)) AS millis, coalesce(max(snapshot_id) FILTER (%s), 0) AS snapshot,
-				coalesce(bool_or(list_has_any(filter_columns, [%s]::VARCHAR[])), false) AS by_time, any_value(left(sql_text, %d)) AS sql
+				coalesce(bool_or(list_has_any(list_concat(filter_columns, [j.column_name FOR j IN joins]), [%s]::VARCHAR[])), false) AS by_time,
+				any_value(left(sql_text, %d)) AS sql
 			FROM log WHERE state = 'FINISHED' AND fingerprint <> '' AND coalesce(query_type, '') <> 'EXPLAIN' AND %s
 			GROUP BY query_id, fingerprint, query_time)
 		SELECT fingerprint, micros >= %[7]d, min(micros), snapshot, count(*), sum(bytes)::DOUBLE, sum(rows)::DOUBLE,
@@ -136,6 +137,17 @@ func observeSQL(log string, r *recommend.Recommendation, p periods, timeColumns 
 			AND fingerprint IN (SELECT fingerprint FROM queries GROUP BY ALL ORDER BY sum(bytes) DESC NULLS LAST LIMIT %[9]d)
 		GROUP BY 1, 2, snapshot, micros // 3600000000`,
 		log, bytes, own, strings.Join(timeColumns, ", "), maxText, where, p.applied.UnixMicro(), p.approved.UnixMicro(), maxComparedShapes)
+}
+
+// timeColumns returns, as SQL strings, the names of the columns that stand for a time: by their type, or by how they were filtered.
+func timeColumns(t *lake.Table, r *recommend.Recommendation) (names []string) {
+	moving := layoutActionOf(r).Moving
+	for _, f := range layout.Fields(t.Metadata.CurrentSchema()) {
+		if name := strings.ToLower(f.Name); f.IsTemporal() || slices.Contains(moving, name) {
+			names = append(names, predicate.QuoteString(name))
+		}
+	}
+	return names
 }
 
 // maxComparedShapes is how many of the costliest shapes an impact rests on.
@@ -155,13 +167,7 @@ func (a *Advisor) observe(ctx context.Context, sess *duck.Session, t *lake.Table
 		return nil, err
 	}
 	defer rel.Close()
-	var timeColumns []string
-	for _, f := range layout.Fields(t.Metadata.CurrentSchema()) {
-		if f.IsTemporal() {
-			timeColumns = append(timeColumns, predicate.QuoteString(strings.ToLower(f.Name)))
-		}
-	}
-	rows, err := sess.Query(ctx, observeSQL(rel.SQL, r, p, timeColumns))
+	rows, err := sess.Query(ctx, observeSQL(rel.SQL, r, p, timeColumns(t, r)))
 	if err != nil {
 		return nil, err
 	}

@@ -177,9 +177,12 @@ func (s *study) conclude(outcomes []*sim.Outcome) (advice []recommend.Recommenda
 		for i, o := range outcomes {
 			kept[i] = o.Keeping(life.lasting)
 		}
-		if lasting, v, _, err := s.weigh(kept, math.Inf(1)); err != nil {
+		switch lasting, v, why, err := s.weigh(kept, math.Inf(1)); {
+		case err != nil:
 			return nil, "", err
-		} else if v == rewrite {
+		case v != rewrite && life.lasting > 0.5:
+			reason = why
+		case v == rewrite:
 			r, verdict = lasting, rewrite
 			r.Evidence.Notes = append(r.Evidence.Notes, fmt.Sprintf("%s of what queries read is in partitions that are overwritten after %s. "+
 				"No saving is counted for those.", percent(1-life.lasting), days(life.days)))

@@ -55,6 +55,10 @@ func TestColumnsThatAreReadTogetherAreStoredTogether(t *testing.T) {
 		t.Errorf("unless it is turned on, want only a hint: %s, %q", r.Action, r.Evidence.Notes)
 	}
 	f.o.OrderColumns = true
+	must(f.Reject(t.Context(), f.only(recommend.Layout).ID, Decision{Actor: "bo"}))
+	f.o.OrderColumns = false
+	f.only(recommend.Layout) // the rest of what was declined
+	f.o.OrderColumns, f.clock = true, f.clock.Add(31*24*time.Hour)
 	r := f.only(recommend.Layout)
 	f.o.OrderColumns = false
 	if _, err := f.Approve(t.Context(), r.ID, Decision{DryRun: true}); err == nil || !strings.Contains(err.Error(), "order_columns has been turned off") {

@@ -46,7 +46,7 @@ func (s *Service) chooseEngine(in *intent, asked string) error {
 	case in.engine != config.EngineTrino:
 	case cfg.Trino.URL == "":
 		return errors.New("no Trino is configured; set optimizer.trino.url")
-	case in.rules.Order.Set && (!in.goal.Declared || len(in.goal.Layout.Bloom) > 0):
+	case in.rules.Order.Set && (!in.goal.Declared || len(in.goal.Layout.Bloom)+len(in.goal.Layout.ColumnOrder) > 0):
 		return fmt.Errorf("the trino engine cannot write the layout %s: it only merges, and sorts inside each file by the table's declared order; "+
 			"use the embedded or the spark engine", in.goal.Layout)
 	default:

@@ -48,7 +48,7 @@ type Options struct {
 type Survey struct {
 	Table   sim.Table
 	Queries []sim.Query // one for each scan of the workload, in the same order
-	// Moving names the columns that are filtered by a window that moves with the clock.
+	// Moving names the columns that a window which moves with the clock falls on, directly or through a join.
 	Moving []string
 	// Joined is the share of the scans that a dynamic filter narrows.
 	Joined float64

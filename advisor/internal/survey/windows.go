@@ -1,6 +1,7 @@
 package survey
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -8,13 +9,29 @@ import (
 
 	"github.com/sastrugi/sastrugi/advisor/internal/sim"
 	"github.com/sastrugi/sastrugi/internal/predicate"
+	"github.com/sastrugi/sastrugi/lake/querylog"
 	"github.com/sastrugi/sastrugi/lake/recommend"
 )
 
 const day = 24 * time.Hour
 
-// window is a column of a shape. table is empty for the scanned table, and otherwise one that it is joined to.
-type window struct{ shape, table, column string }
+// window is a column of a shape. route is zero for a column of the scanned table.
+type window struct {
+	shape string
+	route
+	column string
+}
+
+// route is a table that is joined to the scanned one, and the scanned table's column by which that begins.
+type route struct{ key, table string }
+
+func routeOf(joins []querylog.Join, i int) route {
+	first := i
+	for joins[first].Via > 0 && joins[first].Via <= first {
+		first = joins[first].Via - 1
+	}
+	return route{joins[first].Column, joins[i].OtherTable}
+}
 
 // sighting is the earliest literal that one query compared a column with.
 type sighting struct{ literal, asked time.Time }
@@ -22,20 +39,20 @@ type sighting struct{ literal, asked time.Time }
 // moveWindows finds the filters whose literals follow the clock, such as "the last 7 days", and moves them all
 // to the time of the latest query. Otherwise last month's queries would argue for arranging last month's data.
 // The queries are those of the scans, oldest first, and the scans get their own copies of their joins.
-// It returns the columns concerned.
+// It returns the scanned table's columns that the windows fall on, directly or through a join.
 func moveWindows(scans []recommend.Scan, queries []sim.Query) []string {
-	eachFilter := func(visit func(q *sim.Query, table string, filter *predicate.Expr)) {
+	eachFilter := func(visit func(q *sim.Query, by route, filter *predicate.Expr)) {
 		for i := range queries {
-			visit(&queries[i], "", &queries[i].Filter)
+			visit(&queries[i], route{}, &queries[i].Filter)
 			for j := range scans[i].Joins {
-				visit(&queries[i], scans[i].Joins[j].OtherTable+".", &scans[i].Joins[j].OtherFilter)
+				visit(&queries[i], routeOf(scans[i].Joins, j), &scans[i].Joins[j].OtherFilter)
 			}
 		}
 	}
 	seen := map[window][]sighting{}
-	eachFilter(func(q *sim.Query, table string, filter *predicate.Expr) {
-		for column, at := range earliestInstants(*filter) {
-			seen[window{q.Shape, table, column}] = append(seen[window{q.Shape, table, column}], sighting{at, q.Time})
+	eachFilter(func(q *sim.Query, by route, filter *predicate.Expr) {
+		for column, at := range earliestInstants(*filter, q.Time) {
+			seen[window{q.Shape, by, column}] = append(seen[window{q.Shape, by, column}], sighting{at, q.Time})
 		}
 	})
 	maps.DeleteFunc(seen, func(_ window, sightings []sighting) bool { return !followsClock(sightings) })
@@ -43,12 +60,12 @@ func moveWindows(scans []recommend.Scan, queries []sim.Query) []string {
 		scans[i].Joins = slices.Clone(scans[i].Joins)
 	}
 	columns := map[string]bool{}
-	eachFilter(func(q *sim.Query, table string, filter *predicate.Expr) {
+	eachFilter(func(q *sim.Query, by route, filter *predicate.Expr) {
 		*filter = mapLeaves(*filter, func(leaf predicate.Expr) predicate.Expr {
-			if seen[window{q.Shape, table, leaf.Column}] == nil {
+			if seen[window{q.Shape, by, leaf.Column}] == nil {
 				return leaf
 			}
-			columns[table+leaf.Column], leaf.Values = true, slices.Clone(leaf.Values)
+			columns[cmp.Or(by.key, leaf.Column)], leaf.Values = true, slices.Clone(leaf.Values)
 			for j, l := range leaf.Values {
 				leaf.Values[j] = moved(l, q.Time, queries[len(queries)-1].Time)
 			}
@@ -58,11 +75,16 @@ func moveWindows(scans []recommend.Scan, queries []sim.Query) []string {
 	return slices.Sorted(maps.Keys(columns))
 }
 
-func earliestInstants(filter predicate.Expr) map[string]time.Time {
+// earliestInstants takes a number for a time only within two years of the query: otherwise it is more likely a key.
+func earliestInstants(filter predicate.Expr, asked time.Time) map[string]time.Time {
 	earliest := map[string]time.Time{}
 	for _, leaf := range filter.Leaves() {
 		for _, l := range leaf.Values {
-			if at, spell := instant(l); spell != nil && (earliest[leaf.Column].IsZero() || at.Before(earliest[leaf.Column])) {
+			at, spell := instant(l)
+			if spell == nil || l.Kind == predicate.Number && asked.Sub(at).Abs() > 2*365*day {
+				continue
+			}
+			if earliest[leaf.Column].IsZero() || at.Before(earliest[leaf.Column]) {
 				earliest[leaf.Column] = at
 			}
 		}

@@ -47,12 +47,20 @@ func TestWindowMovesHoweverItsTimeIsSpelt(t *testing.T) {
 
 func TestWindowMovesOnAJoinedTable(t *testing.T) {
 	logged := dailyScans(func(asked time.Time) querylog.Scan {
-		return querylog.Scan{Joins: []querylog.Join{{OtherTable: "x.y.days", OtherFilter: since(predicate.Date, asked.Format(time.DateOnly))}}}
+		return querylog.Scan{Joins: []querylog.Join{
+			{Column: "sold", OtherTable: "x.y.days", OtherFilter: since(predicate.Date, asked.Format(time.DateOnly))},
+			{Column: "ordered", OtherTable: "x.y.days", OtherFilter: since(predicate.Date, "2020-01-01")},
+			{Column: "order_id", OtherTable: "x.y.orders"},
+			{Column: "paid", Via: 3, OtherTable: "x.y.days", OtherFilter: since(predicate.Date, asked.Format(time.DateOnly))},
+		}}
 	})
 	scans := slices.Clone(logged)
 	moving := moveWindows(scans, queriesOf(scans, Options{}))
-	if got := scans[0].Joins[0].OtherFilter.String(); !slices.Equal(moving, []string{"x.y.days.c"}) || got != "c >= DATE '2026-03-05'" {
+	if got := scans[0].Joins[0].OtherFilter.String(); !slices.Equal(moving, []string{"order_id", "sold"}) || got != "c >= DATE '2026-03-05'" {
 		t.Errorf("moving %v, and the first query has %s", moving, got)
+	}
+	if got := scans[0].Joins[1].OtherFilter.String(); got != "c >= DATE '2020-01-01'" {
+		t.Errorf("the fixed date became %s", got)
 	}
 	if got := logged[0].Joins[0].OtherFilter.String(); got != "c >= DATE '2026-02-24'" {
 		t.Errorf("the workload, which others read too, now has %s", got)
@@ -60,8 +68,9 @@ func TestWindowMovesOnAJoinedTable(t *testing.T) {
 }
 
 func TestKeysAndFixedDatesStay(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 1))
+	random, serial := rand.New(rand.NewPCG(1, 1)), 1_200_000_000
 	for _, filter := range []func() predicate.Expr{
+		func() predicate.Expr { serial += 70_000; return since(predicate.Number, serial) },
 		func() predicate.Expr { return since(predicate.Number, 1_000_000_000+random.IntN(900_000_000)) },
 		func() predicate.Expr { return since(predicate.Number, 9_000_000_000_000_000+random.IntN(1000)) },
 		func() predicate.Expr { return since(predicate.Number, 20260101) },
