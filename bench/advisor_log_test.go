@@ -25,13 +25,15 @@ import (
 	"github.com/sastrugi/sastrugi/lake/rows"
 )
 
-// TestBenchAdvisorLargeLog runs `advise` on logs of two sizes. The tables are small, so most of what is timed is the log's
-// analysis. Each is still surveyed, searched, and tried for indexes and rollups.
+// TestBenchAdvisorLargeLog digests logs of two sizes, and advises on their tables. The digest is judged alone too, since the
+// tables' share of the time, which grows with their number, would hide it.
 func TestBenchAdvisorLargeLog(t *testing.T) {
 	small, large := advisorAnalyse(t, 400_000, 200), advisorAnalyse(t, 4_000_000, 2000)
-	fmt.Printf("ten times the log takes %.1fx the time, and %.1fx the CPU time\n", large.seconds/small.seconds, large.cpu/small.cpu)
-	if large.seconds > 12*small.seconds || large.peak > 2<<30 {
-		t.Error("target missed: at most 12x the time, in under 2 GiB")
+	for i, what := range []string{"the digest", "the digest and the advice"} {
+		fmt.Printf("for ten times the log, %s: %.1fx the time, and %.1fx the CPU time\n", what, large[i].seconds/small[i].seconds, large[i].cpu/small[i].cpu)
+		if large[i].seconds > 12*small[i].seconds || large[i].peak > 2<<30 {
+			t.Errorf("target missed by %s: at most 12x the time, in under 2 GiB", what)
+		}
 	}
 }
 
@@ -43,7 +45,7 @@ type advisorCost struct {
 // advisorShapes is how many query shapes a table has. Each filters on the day, and on a column of its own.
 const advisorShapes = 20
 
-// advisorSmallTables makes tables that all hold the same two files of 5,000 rows.
+// advisorSmallTables makes tables of which every tenth holds the same two files of 5,000 rows. The others are empty.
 func advisorSmallTables(t *testing.T, l *lake.Lake, tables int) {
 	ctx := t.Context()
 	sess := advisorMust(duck.Open(ctx, duck.Options{TempDir: t.TempDir()}))
@@ -60,13 +62,15 @@ func advisorSmallTables(t *testing.T, l *lake.Lake, tables int) {
 		for len(files) < 2 {
 			files = append(files, advisorMust(rows.Write(ctx, sess, table, fmt.Sprint("FROM generated WHERE rowid // 5000 = ", len(files)), rows.WriteOptions{}))...)
 		}
-		advisorMust(table.Commit(ctx, lake.Change{Add: files}))
+		if i%10 == 0 {
+			advisorMust(table.Commit(ctx, lake.Change{Add: files}))
+		}
 	}
 }
 
 var advisorTableName = regexp.MustCompile(`iceberg\.db\.t\d+`)
 
-func advisorAnalyse(t *testing.T, queries, tables int) advisorCost {
+func advisorAnalyse(t *testing.T, queries, tables int) [2]advisorCost {
 	dir := t.TempDir()
 	uri, warehouse := "sqlite:"+filepath.Join(dir, "catalog.db"), filepath.Join(dir, "warehouse")
 	l := advisorLake(uri, warehouse)
@@ -74,11 +78,11 @@ func advisorAnalyse(t *testing.T, queries, tables int) advisorCost {
 	l.SetOwn(engines.LocalCatalog, "own")
 	advisorSmallTables(t, l, tables)
 	program := engines.Configure(t, fmt.Sprintf("own_tables: %[1]s.own\ncatalogs:\n  %[1]s: {type: jdbc, uri: %q, warehouse: %q}\n", engines.LocalCatalog, uri, warehouse))
-	advise := func(what string) advisorCost {
+	advise := func(what string, findings int, args ...string) advisorCost {
 		// A child's peak starts from that of the process that forked it, which has just written the log.
 		debug.FreeOSMemory()
 		advisorMust(0, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0))
-		cmd, start := exec.Command(engines.Binary(t), "--config", program.Config, "--json", "advise"), time.Now()
+		cmd, start := exec.Command(engines.Binary(t), append([]string{"--config", program.Config, "--json", "advise"}, args...)...), time.Now()
 		out, err := cmd.CombinedOutput()
 		if err != nil || strings.Contains(string(out), "cannot ") {
 			t.Fatalf("%v: %.2000s", err, out)
@@ -86,16 +90,17 @@ func advisorAnalyse(t *testing.T, queries, tables int) advisorCost {
 		took, usage := time.Since(start).Seconds(), cmd.ProcessState.SysUsage().(*syscall.Rusage)
 		cpu := (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
 		fmt.Printf("%d queries on %d tables, %s: %.1f s, %.1f s of CPU, %d MiB\n", queries, tables, what, took, cpu, usage.Maxrss>>10)
-		if named := slices.Compact(slices.Sorted(slices.Values(advisorTableName.FindAllString(string(out), -1)))); len(named) != tables {
+		if named := slices.Compact(slices.Sorted(slices.Values(advisorTableName.FindAllString(string(out), -1)))); len(named) != findings {
 			t.Fatalf("%d tables have advice or a finding: %.2000s", len(named), out)
 		}
 		return advisorCost{took, cpu, usage.Maxrss << 10}
 	}
 	advisorLog(t, l, 0, queries, tables)
-	first := advise("first run")
+	digest := advise("the digest", 1, "iceberg.db.t1") // an empty table
+	advice := advise("the advice", tables)
 	advisorLog(t, l, queries, 1000, 20)
-	advise("after 1,000 more on 20 tables")
-	return first
+	advise("after 1,000 more on 20 tables", tables)
+	return [2]advisorCost{digest, {digest.seconds + advice.seconds, digest.cpu + advice.cpu, max(digest.peak, advice.peak)}}
 }
 
 // advisorLog adds a batch to the query log: 30 days of queries in a few shapes a table, with some tables far busier than others.

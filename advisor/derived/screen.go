@@ -9,7 +9,6 @@ import (
 	"github.com/sastrugi/sastrugi/index"
 	"github.com/sastrugi/sastrugi/internal/duck"
 	"github.com/sastrugi/sastrugi/internal/predicate"
-	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/rows"
 )
 
@@ -24,8 +23,10 @@ const (
 type heads struct {
 	sess  *duck.Session
 	table string
-	files []lake.File
 }
+
+// fileBit is the column of the heads in which bit i stands for trial file i.
+const fileBit = "sastrugi_file_bit"
 
 func (s *study) readHeads(ctx context.Context, sess *duck.Session, indexes []index.Index) (heads, error) {
 	var columns []string
@@ -39,8 +40,12 @@ func (s *study) readHeads(ctx context.Context, sess *duck.Session, indexes []ind
 		return heads{}, err
 	}
 	defer rel.Close()
-	h := heads{sess, sess.NewName("heads"), s.trial}
-	return h, sess.Exec(ctx, fmt.Sprintf("CREATE TABLE %s AS SELECT * FROM (%s) WHERE %s < %d", h.table, rel.SQL, duck.Ident(rows.PositionColumn), headRows))
+	h, bits := heads{sess, sess.NewName("heads")}, "CASE "+duck.Ident(rows.PathColumn)
+	for i, f := range s.trial {
+		bits += fmt.Sprintf(" WHEN %s THEN %d", duck.String(f.FilePath()), 1<<i)
+	}
+	return h, sess.Exec(ctx, fmt.Sprintf("CREATE TABLE %s AS SELECT *, %s END AS %s FROM (%s) WHERE %s < %d",
+		h.table, bits, fileBit, rel.SQL, duck.Ident(rows.PositionColumn), headRows))
 }
 
 func (h heads) close(ctx context.Context) {
@@ -50,21 +55,20 @@ func (h heads) close(ctx context.Context) {
 // mostSkipped returns the greatest share of the reads' bytes that indexes on these columns could skip.
 func (h heads) mostSkipped(ctx context.Context, indexes []index.Index, reads []*read) (float64, error) {
 	n := min(screenReads, len(reads))
-	tried, lists, matching, targets := make([]*read, n), make([]string, n), make([]string, n), make([]any, n)
+	tried, lists, matching, targets := make([]*read, n), make([]string, n), make([]int64, n), make([]any, n)
 	for i := range n {
 		tried[i], targets[i] = reads[i*len(reads)/n], &matching[i]
-		lists[i] = fmt.Sprintf("coalesce(string_agg(DISTINCT %s, chr(10)) FILTER (%s), '')", duck.Ident(rows.PathColumn), onColumns(tried[i].filter, indexes).SQL())
+		lists[i] = fmt.Sprintf("coalesce(bit_or(CASE WHEN %s THEN %s END), 0)", onColumns(tried[i].filter, indexes).SQL(), fileBit)
 	}
 	if err := h.sess.QueryRow(ctx, fmt.Sprintf("SELECT %s FROM %s", strings.Join(lists, ", "), h.table)).Scan(targets...); err != nil {
 		return 0, err
 	}
 	var all, skipped float64
 	for i, r := range tried {
-		paths := strings.Split(matching[i], "\n")
 		unsure := slices.ContainsFunc(r.filter.Leaves(), func(leaf predicate.Filter) bool { return leaf.Op == predicate.Regexp })
 		for j, weight := range r.weights {
 			// DuckDB is given only some regular expressions, and takes every row to match the others.
-			if all += weight; unsure || !slices.Contains(paths, h.files[j].FilePath()) {
+			if all += weight; unsure || matching[i]>>j&1 == 0 {
 				skipped += weight
 			}
 		}
