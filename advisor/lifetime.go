@@ -71,5 +71,5 @@ func (s *study) lifetime() lifetime {
 	if !habit {
 		return lifetime{math.Inf(1), 1}
 	}
-	return c.lifetime(s.survey.Standings, s.survey.HotBytes)
+	return c.lifetime(s.survey.Standings(s.Table), s.survey.HotBytes)
 }

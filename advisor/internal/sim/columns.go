@@ -29,10 +29,10 @@ type projection struct {
 	probed, matched float64
 }
 
-func (s *Study) projections(queries []*query, arr *arrangement) []projection {
+func (s *Study) projections(arr *arrangement) []projection {
 	var all []projection
 	index := map[string]int{}
-	for _, q := range queries {
+	for _, q := range s.train {
 		if !slices.Contains(q.reads, unread) { // any order does
 			continue
 		}
@@ -53,15 +53,15 @@ func (s *Study) projections(queries []*query, arr *arrangement) []projection {
 // WithColumnOrder returns the outcome of o's layout with the order of columns that suits it best.
 func (s *Study) WithColumnOrder(o *Outcome) *Outcome {
 	l, arr := o.Layout, *o.arrangement
-	l.ColumnOrder = s.columnOrder(s.train, &arr)
+	l.ColumnOrder = s.columnOrder(&arr)
 	arr.order = s.storedOrder(l.ColumnOrder)
 	return s.outcome(l, &arr, true)
 }
 
-// columnOrder returns the ColumnOrder that costs the queries least under arr.
+// columnOrder returns the ColumnOrder that costs the training queries least under arr.
 // It is nil unless that is clearly less than in the schema's order.
-func (s *Study) columnOrder(queries []*query, arr *arrangement) []int {
-	all, plain := s.projections(queries, arr), s.storedOrder(nil)
+func (s *Study) columnOrder(arr *arrangement) []int {
+	all, plain := s.projections(arr), s.storedOrder(nil)
 	if len(all) == 0 || len(plain) < 4 { // the first column and the last do not move
 		return nil
 	}

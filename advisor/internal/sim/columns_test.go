@@ -41,7 +41,7 @@ func TestColumnOrderFindsAChainOfQueries(t *testing.T) {
 		queries = append(queries, q, q)
 	}
 	s := New(wideTable(columns, 1), queries, testReader)
-	if before, after := overread(s, nil, 3), overread(s, s.columnOrder(s.train, s.present), 3); after > 1.001 || before < 1.5 {
+	if before, after := overread(s, nil, 3), overread(s, s.columnOrder(s.present), 3); after > 1.001 || before < 1.5 {
 		t.Errorf("%.2f times the columns asked for are read, and %.2f in the schema's order", after, before)
 	}
 }
@@ -66,7 +66,7 @@ func TestColumnOrderOfAVeryWideTable(t *testing.T) {
 		queries = append(queries, reads(1, ids...), reads(1, ids...))
 	}
 	s := New(wideTable(columns, 0.01), queries, testReader)
-	if before, after := overread(s, nil, each), overread(s, s.columnOrder(s.train, s.present), each); after > 1.5 || before < 10 {
+	if before, after := overread(s, nil, each), overread(s, s.columnOrder(s.present), each); after > 1.5 || before < 10 {
 		t.Errorf("%.1f times the columns asked for are read, and %.1f in the schema's order", after, before)
 	}
 }
@@ -80,7 +80,7 @@ func TestColumnOrderIsLeftAloneWhereItSavesNothing(t *testing.T) {
 		"unknown columns":           New(wideTable(8, 1), []Query{reads(1)}, testReader),
 		"one column":                New(wideTable(8, 1), []Query{reads(1, 5)}, testReader),
 	} {
-		if order := s.columnOrder(s.train, s.present); order != nil {
+		if order := s.columnOrder(s.present); order != nil {
 			t.Errorf("%s: order %v", name, order)
 		}
 	}

@@ -101,7 +101,7 @@ func (s *Study) Search(sizes Sizes, orderColumns bool) ([]*Outcome, error) {
 		return nil, err
 	}
 	if orderColumns { // a first guess, so that the rows are ordered for what the queries will then cost
-		c.order = s.columnOrder(s.train, unordered)
+		c.order = s.columnOrder(unordered)
 		unordered.order = s.storedOrder(c.order)
 	}
 	finalists := []layout.Layout{c.linear(true)}

@@ -185,6 +185,19 @@ func (s *Survey) scale(all, chosen []*partition, reach [][]bool) {
 	}
 }
 
+// Standings has an entry for each partition of t, the surveyed table. It sorts all their files by age.
+func (s *Survey) Standings(t *lake.Table) []Standing {
+	committed := map[int64]time.Time{}
+	for _, snapshot := range t.Metadata.Snapshots() {
+		committed[snapshot.SnapshotID] = time.UnixMilli(snapshot.TimestampMs)
+	}
+	standings := make([]Standing, len(s.all))
+	for i, p := range s.all {
+		standings[i] = Standing{p.bytes, p.bytes * p.traffic, p.written(committed)}
+	}
+	return standings
+}
+
 func (p *partition) written(committed map[int64]time.Time) (at time.Time) {
 	left := p.bytes / 2
 	for _, f := range slices.SortedFunc(slices.Values(p.files), func(a, b lake.File) int { return committed[a.AddedBy].Compare(committed[b.AddedBy]) }) {
@@ -197,14 +210,10 @@ func (p *partition) written(committed map[int64]time.Time) (at time.Time) {
 
 // describe sums up the partitions. If they are by time, and queries hardly reach the older ones, those are left out of Hot.
 func (s *Survey) describe(t *lake.Table, all []*partition) {
-	committed := map[int64]time.Time{}
-	for _, snapshot := range t.Metadata.Snapshots() {
-		committed[snapshot.SnapshotID] = time.UnixMilli(snapshot.TimestampMs)
-	}
+	s.all = all
 	var bytes, load float64
 	for _, p := range all {
 		bytes, load = bytes+p.bytes, load+p.bytes*p.traffic
-		s.Standings = append(s.Standings, Standing{p.bytes, p.bytes * p.traffic, p.written(committed)})
 	}
 	bySize := slices.SortedFunc(slices.Values(all), func(a, b *partition) int { return cmp.Compare(a.bytes, b.bytes) })
 	s.Partitions, s.MedianPartition, s.HotBytes = len(all), int64(bySize[len(all)/2].bytes), int64(bytes)

@@ -58,8 +58,8 @@ type Survey struct {
 	// Hot selects the partitions worth rewriting, and HotBytes is their size.
 	Hot      predicate.Expr
 	HotBytes int64
-	// Standings has an entry for each partition.
-	Standings []Standing
+
+	all []*partition
 }
 
 // Standing is how large, how busy and how old a partition is.
