@@ -31,7 +31,7 @@ func TestBenchAdvisorLargeLog(t *testing.T) {
 	small, large := advisorAnalyse(t, 400_000, 200), advisorAnalyse(t, 4_000_000, 2000)
 	for i, what := range []string{"the digest", "the digest and the advice"} {
 		fmt.Printf("for ten times the log, %s: %.1fx the time, and %.1fx the CPU time\n", what, large[i].seconds/small[i].seconds, large[i].cpu/small[i].cpu)
-		if large[i].seconds > 12*small[i].seconds || large[i].peak > 2<<30 {
+		if large[i].seconds > 12*small[i].seconds || large[i].cpu > 12*small[i].cpu || large[i].peak > 2<<30 {
 			t.Errorf("target missed by %s: at most 12x the time, in under 2 GiB", what)
 		}
 	}
