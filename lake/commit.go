@@ -71,7 +71,7 @@ func (t *Table) Commit(ctx context.Context, c Change) (*Table, error) {
 	}
 	defer release()
 
-	run := &commitRun{base: t, change: c}
+	run := &commitRun{base: t, change: c, memo: newMemo()}
 	done, err := run.commit(ctx)
 	switch {
 	case err == nil:
@@ -104,6 +104,7 @@ func (t *Table) takeTurn(ctx context.Context) (release func(), err error) {
 type commitRun struct {
 	base   *Table
 	change Change
+	memo   *memo
 
 	inDoubt   bool  // an attempt may have applied, or may yet
 	doubtedOn int64 // the parent of that attempt
@@ -166,7 +167,7 @@ func (r *commitRun) prepare(ctx context.Context, now *Table) (*snapshotWriter, e
 			return nil, err
 		}
 	}
-	w := newSnapshotWriter(r.base, now, r.change)
+	w := newSnapshotWriter(r.memo.on(r.base), r.memo.on(now), r.change)
 	err := w.write(ctx)
 	if err == nil {
 		err = now.lake.Permit(ctx, now) // last, to leave a pause or a lost lease the shortest window

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -122,6 +123,43 @@ func TestConflictIsCheckedAgainOnRetry(t *testing.T) {
 		t.Errorf("commit: %v, want a conflict", err)
 	}
 	wantIDs(t, tb, 1, 3)
+}
+
+func TestRetryReadsOnlyWhatIsNew(t *testing.T) {
+	l := laketest.New(t)
+	tb := threeRows(l)
+	base, change := planMerge(t, tb)
+	tb.Append(row{"id": 4, "region": "eu"})
+	tb.Append(row{"id": 5, "region": "eu"}, row{"id": 6, "region": "eu"})
+	tb.DeleteWhere(func(r row) bool { return r["id"] == int64(4) || r["id"] == int64(5) }) // one file that must be looked into
+	l.Faults.Once("Commit", func() { tb.DeleteEqual(row{"id": 2}) })
+	l.Faults.Calls()
+	if _, err := base.Commit(t.Context(), change); err != nil {
+		t.Fatal(err)
+	}
+	reads := map[string]int{}
+	for _, c := range l.Faults.Calls() {
+		if c.Op == "Open" && !strings.Contains(c.Target, "/snap-") {
+			reads[filepath.Ext(c.Target)]++
+		}
+	}
+	if reads[".avro"] != 6 || reads[".parquet"] != 1 {
+		t.Errorf("reads %v, want one of each of the 6 manifests, and one of the delete file", reads)
+	}
+	wantIDs(t, tb, 1, 3, 6)
+}
+
+// The first commit after an upgrade gives rows their ids, without writing their manifests again.
+func TestRowIDsGivenBetweenAttemptsAreSeen(t *testing.T) {
+	l := laketest.New(t)
+	tb := threeRows(l)
+	tb.Update(table.NewUpgradeFormatVersionUpdate(3))
+	base, change := planMerge(t, tb)
+	l.Faults.Once("Commit", func() { tb.Append(row{"id": 4, "region": "eu"}) })
+	if _, err := base.Commit(t.Context(), change); !errors.Is(err, lake.ErrConflict) {
+		t.Errorf("commit: %v, want a conflict", err)
+	}
+	wantIDs(t, tb, 1, 2, 3, 4)
 }
 
 func TestRolledBackDeleteIsNotFoldedIn(t *testing.T) {

@@ -114,7 +114,7 @@ func checkWhole(m iceberg.ManifestFile, entries int) error {
 // EachManifest reads manifests in parallel and hands each one's entries to visit, one call at a time and
 // in no fixed order. It stops at the first error.
 func (t *Table) EachManifest(ctx context.Context, manifests []iceberg.ManifestFile, visit func(i int, entries []Entry)) error {
-	return readEach(ctx, manifests, t.Entries, visit)
+	return readEach(ctx, manifests, t.recallEntries, visit)
 }
 
 func readEach[In, Out any](ctx context.Context, items []In, read func(context.Context, In) (Out, error), visit func(int, Out)) error {

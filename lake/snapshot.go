@@ -48,6 +48,7 @@ func (w *snapshotWriter) write(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	w.now.memo.keepOnly(v.before, current)
 	touched, err := v.check(ctx)
 	if err != nil {
 		return err

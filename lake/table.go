@@ -19,6 +19,7 @@ type Table struct {
 	State
 
 	lake *Lake
+	memo *memo // only inside a commit
 }
 
 // Refresh returns the table's current version. If the name now belongs to another table, it fails with ErrNotFound.

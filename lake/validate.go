@@ -21,15 +21,10 @@ type validation struct {
 	before, current []iceberg.ManifestFile
 
 	removed map[string]File // by Key
-	targets map[string]map[string]bool
 }
 
 func newValidation(ctx context.Context, base, now *Table, c Change, current []iceberg.ManifestFile) (*validation, error) {
-	v := &validation{base: base, now: now, change: c, before: current, current: current,
-		removed: map[string]File{}, targets: map[string]map[string]bool{}}
-	for _, f := range c.Remove {
-		v.removed[Key(f)] = f
-	}
+	v := &validation{base: base, now: now, change: c, before: current, current: current, removed: byKey(c.Remove)}
 	if planned := base.Head(c.Branch); len(c.Remove) > 0 && snapshotID(planned) != snapshotID(now.Head(c.Branch)) {
 		var err error
 		if v.before, err = base.Manifests(ctx, planned); err != nil {
@@ -37,6 +32,11 @@ func newValidation(ctx context.Context, base, now *Table, c Change, current []ic
 		}
 	}
 	return v, nil
+}
+
+func (v *validation) leaves(f File) bool {
+	_, ok := v.removed[Key(f)]
+	return ok
 }
 
 func expiredIsConflict(err error) error {
@@ -95,8 +95,7 @@ func (v *validation) checkRestored(ctx context.Context) error {
 	}
 	restored := byKey(v.change.Restore)
 	for _, f := range slices.Concat(live.Data, live.Deletes) {
-		_, back := restored[Key(f)]
-		if _, leaves := v.removed[Key(f)]; back && !leaves {
+		if _, back := restored[Key(f)]; back && !v.leaves(f) {
 			return fmt.Errorf("%w: %s is in the table already", ErrConflict, f.FilePath())
 		}
 	}
@@ -220,12 +219,14 @@ func (v *validation) checkDroppedDeletes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Of the deletes that stay, only a vector matters: it overrules position deletes. A streaming writer's would pair up in millions.
+	live.Deletes = slices.DeleteFunc(live.Deletes, func(d File) bool { return !v.leaves(d) && !IsDeletionVector(d) })
 	for _, f := range live.Data {
-		if _, leaves := v.removed[Key(f)]; leaves {
+		if v.leaves(f) {
 			continue
 		}
 		for _, d := range live.DeletesFor(f) {
-			if _, dropped := v.removed[Key(d)]; !dropped {
+			if !v.leaves(d) {
 				continue
 			}
 			if applies, err := v.applies(ctx, d, f); err != nil {
@@ -259,7 +260,7 @@ func (v *validation) applies(ctx context.Context, d, data File) (bool, error) {
 	if d.ContentType() == iceberg.EntryContentEqDeletes {
 		return true, nil
 	}
-	targets, ok := v.targets[Key(d)]
+	targets, ok := v.now.memo.targets[Key(d)]
 	if !ok {
 		var err error
 		if targets, err = v.now.DeleteTargets(ctx, d); errors.Is(err, ErrUnsupported) {
@@ -267,7 +268,7 @@ func (v *validation) applies(ctx context.Context, d, data File) (bool, error) {
 		} else if err != nil {
 			return false, err
 		}
-		v.targets[Key(d)] = targets
+		v.now.memo.targets[Key(d)] = targets
 	}
 	return targets[data.FilePath()], nil
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -176,6 +178,41 @@ func TestStreamingUpsertsAreCompacted(t *testing.T) {
 		if files := f.files(tb); len(files.Data) > 8 || len(files.Deletes) > 8 {
 			t.Fatalf("%d data files and %d delete files after %d upserts", len(files.Data), len(files.Deletes), i+1)
 		}
+	}
+}
+
+// The writer commits whenever we have read a dozen files, which is fewer than it wrote during the rewrite.
+func TestRewriteCatchesUpWithAStreamingWriter(t *testing.T) {
+	f := newFixture(t, config.Optimizer{})
+	tb := f.table("t", tuned)
+	f.load(tb, 8, 2, "a")
+	job := f.look(tb)[0]
+	upsert := func() { tb.Upsert([]laketest.Row{{"id": 1, "part": "a"}}, []laketest.Row{{"id": 1, "part": "a"}}) }
+	var backlog sync.Once
+	var reads, races atomic.Int64
+	f.lake.Faults.Before(func(c laketest.Call) error {
+		switch c.Op {
+		case "Write":
+			backlog.Do(func() {
+				for range 15 {
+					upsert()
+				}
+			})
+		case "Open":
+			reads.Add(1)
+		case "Commit":
+			if reads.Swap(0) > 12 {
+				races.Add(1)
+				upsert()
+			}
+		}
+		return nil
+	})
+	if r := f.result(f.finish(job, nil)); r.FilesRemoved != 8 || len(r.GaveWay) > 0 || races.Load() == 0 {
+		t.Errorf("result %+v after %d lost races, want the rewrite to lose one and then commit", r, races.Load())
+	}
+	if got := len(tb.Rows()); got != 16 {
+		t.Errorf("%d rows, want 16", got)
 	}
 }
 

@@ -131,6 +131,7 @@ func (s *Service) runGroup(ctx context.Context, job *queue.Job) (any, error) {
 			if groupsGivenWay.WithLabelValues().Inc(); !errors.Is(err, errGiveWay) {
 				err = fmt.Errorf("%w: %w", errGiveWay, err)
 			}
+			s.opts.Log.Info("rewrite left undone", "job", job.ID, "table", args.Table, "reason", err)
 			result.GaveWay = []string{err.Error()}
 			return result, nil
 		case errors.Is(err, rewrite.ErrMismatch):
@@ -156,7 +157,8 @@ func (s *Service) rewriteGroup(ctx context.Context, e rewrite.Executor, args gro
 	if snapshot := t.Committed(args.CommitID); snapshot != nil {
 		return committedResult(ctx, t, snapshot)
 	}
-	check := func(ctx context.Context, now *lake.Table) error { return s.stillWanted(ctx, now, args) }
+	since := &activity.History{Snapshot: args.Planned}
+	check := func(ctx context.Context, now *lake.Table) error { return s.stillWanted(ctx, now, args, since) }
 	if err := errors.Join(s.checkHolds(ctx, t), s.mayStart(ctx, t, args), check(ctx, t)); err != nil {
 		return Result{}, err
 	}
@@ -214,8 +216,9 @@ func (s *Service) mayStart(ctx context.Context, t *lake.Table, args groupArgs) e
 	return err
 }
 
-// stillWanted is asked before a group starts, and again just before its commit.
-func (s *Service) stillWanted(ctx context.Context, t *lake.Table, args groupArgs) error {
+// stillWanted is asked before a group starts, and again just before each attempt to commit it.
+// since holds the writes that have followed the plan, so that each is read once.
+func (s *Service) stillWanted(ctx context.Context, t *lake.Table, args groupArgs, since *activity.History) error {
 	if args.LayoutProperty != 0 && args.LayoutProperty != survey.Hash(t.Property(layout.Property)) {
 		return fmt.Errorf("%w: the table's layout has changed", errGiveWay)
 	}
@@ -229,7 +232,7 @@ func (s *Service) stillWanted(ctx context.Context, t *lake.Table, args groupArgs
 	if tuning.Level == config.TuneOff {
 		return fmt.Errorf("%w: autotune was turned off", errGiveWay)
 	}
-	quiet, since := tuning.Quiet.Std(), activity.History{Snapshot: args.Planned}
+	quiet := tuning.Quiet.Std()
 	if _, err := since.Advance(ctx, t, quiet, s.now()); err != nil {
 		return err
 	}
