@@ -73,6 +73,9 @@ func (t *Table) Commit(ctx context.Context, c Change) (*Table, error) {
 
 	run := &commitRun{base: t, change: c, memo: newMemo()}
 	done, err := run.commit(ctx)
+	for _, w := range run.dead { // only now, as time spent between attempts loses the next race
+		w.discard(ctx)
+	}
 	switch {
 	case err == nil:
 		return done, nil
@@ -105,6 +108,7 @@ type commitRun struct {
 	base   *Table
 	change Change
 	memo   *memo
+	dead   []*snapshotWriter // attempts that can never apply
 
 	inDoubt   bool  // an attempt may have applied, or may yet
 	doubtedOn int64 // the parent of that attempt
@@ -121,14 +125,14 @@ func (r *commitRun) commit(ctx context.Context) (*Table, error) {
 		if now.Committed(r.change.ID) != nil {
 			return now, nil
 		}
-		if err := r.settle(ctx, now, last); err != nil {
+		if err := r.settle(now, last); err != nil {
 			return nil, errors.Join(lastErr, err)
 		}
 		if attempt == maxAttempts || failures == maxFailures || last != nil && final(lastErr, last.now, now) {
 			return nil, lastErr
 		}
 
-		if last, err = r.prepare(ctx, now); err != nil {
+		if last, err = r.prepare(ctx, now, attempt > 0); err != nil {
 			return nil, err
 		}
 		done, err := now.send(ctx, last.requirements(), last.updates)
@@ -146,7 +150,7 @@ func (r *commitRun) commit(ctx context.Context) (*Table, error) {
 }
 
 // settle draws what follows from seeing a version of the table that lacks our snapshot.
-func (r *commitRun) settle(ctx context.Context, now *Table, last *snapshotWriter) error {
+func (r *commitRun) settle(now *Table, last *snapshotWriter) error {
 	if r.inDoubt {
 		newer, whole := now.between(r.doubtedOn, now.Head(r.change.Branch))
 		if !whole {
@@ -155,19 +159,20 @@ func (r *commitRun) settle(ctx context.Context, now *Table, last *snapshotWriter
 		r.inDoubt = len(newer) == 0
 	}
 	if last != nil && !r.inDoubt {
-		last.discard(ctx)
+		r.dead = append(r.dead, last)
 	}
 	return nil
 }
 
 // prepare validates the change against now, and writes the manifests of a snapshot on top of it.
-func (r *commitRun) prepare(ctx context.Context, now *Table) (*snapshotWriter, error) {
+func (r *commitRun) prepare(ctx context.Context, now *Table, retry bool) (*snapshotWriter, error) {
 	if r.change.Check != nil {
 		if err := r.change.Check(ctx, now); err != nil {
 			return nil, err
 		}
 	}
 	w := newSnapshotWriter(r.memo.on(r.base), r.memo.on(now), r.change)
+	w.hurried = retry && r.change.Operation == table.OpReplace
 	err := w.write(ctx)
 	if err == nil {
 		err = now.lake.Permit(ctx, now) // last, to leave a pause or a lost lease the shortest window

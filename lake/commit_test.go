@@ -149,6 +149,35 @@ func TestRetryReadsOnlyWhatIsNew(t *testing.T) {
 	wantIDs(t, tb, 1, 3, 6)
 }
 
+func TestRetryOfARewriteMergesNothingAndLeavesNothing(t *testing.T) {
+	l := laketest.New(t)
+	tb := threeRows(l, laketest.Property("commit.manifest.min-count-to-merge", "2"))
+	base, change := planMerge(t, tb)
+	tb.Append(row{"id": 4, "region": "eu"})
+	tb.Append(row{"id": 5, "region": "eu"})
+	l.Faults.Once("Commit", func() { tb.Append(row{"id": 6, "region": "eu"}) })
+	l.Faults.Calls()
+	done, err := base.Commit(t.Context(), change)
+	if err != nil {
+		t.Fatal(err)
+	}
+	calls := l.Faults.Calls()
+	manifests, err := done.Manifests(t.Context(), done.Head(""))
+	if err != nil || len(manifests) != 5 {
+		t.Fatalf("%d manifests, want two of ours and the three appends': %v", len(manifests), err)
+	}
+	var left []string
+	for _, c := range calls {
+		if _, err := done.Store.Stat(t.Context(), c.Target); c.Op == "Write" && err == nil {
+			left = append(left, c.Target)
+		}
+	}
+	if want := []string{manifests[0].FilePath(), manifests[1].FilePath(), done.Head("").ManifestList}; !slices.Equal(left, want) {
+		t.Errorf("the commit left %q, want %q", left, want)
+	}
+	wantIDs(t, tb, 1, 2, 3, 4, 5, 6)
+}
+
 // The first commit after an upgrade gives rows their ids, without writing their manifests again.
 func TestRowIDsGivenBetweenAttemptsAreSeen(t *testing.T) {
 	l := laketest.New(t)

@@ -75,7 +75,7 @@ func (w *snapshotWriter) dueForMerge(manifests []iceberg.ManifestFile) []iceberg
 	threshold := max(2, props.GetInt("commit.manifest.min-count-to-merge", 100))
 	if w.change.RewriteManifests {
 		threshold = 2
-	} else if !props.GetBool("commit.manifest-merge.enabled", true) {
+	} else if w.hurried || !props.GetBool("commit.manifest-merge.enabled", true) {
 		return nil
 	}
 	limit := int64(w.manifestTarget() / 2)

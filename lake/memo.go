@@ -11,9 +11,13 @@ import (
 
 // memo keeps what one commit has read, so that a further attempt reads only the files written since the last.
 // Otherwise a rewrite that has outlasted many of a streaming writer's commits needs longer to check them than the
-// writer takes to make another, and falls further behind with each attempt. It keeps files' contents, never a verdict.
+// writer takes to make another, and falls further behind with each attempt.
+// It keeps only facts about files, which never change; each attempt judges them afresh.
 type memo struct {
-	targets map[string]map[string]bool // DeleteTargets, by Key
+	targets map[deleteFile]map[string]bool // DeleteTargets
+	// unrelated holds the paths of data manifests that list no removed file.
+	// Their entries are let go, since after another tool's rewrite of the manifests they are the whole table's.
+	unrelated map[string]bool
 
 	mu      sync.Mutex // manifests are read in parallel
 	entries map[listing][]Entry
@@ -33,8 +37,16 @@ func listingOf(m iceberg.ManifestFile) listing {
 	return l
 }
 
+// deleteFile tells a delete file from one that was added later under its name.
+type deleteFile struct {
+	key      string
+	sequence int64
+}
+
+func deleteFileOf(d File) deleteFile { return deleteFile{Key(d), d.Sequence} }
+
 func newMemo() *memo {
-	return &memo{targets: map[string]map[string]bool{}, entries: map[listing][]Entry{}}
+	return &memo{targets: map[deleteFile]map[string]bool{}, unrelated: map[string]bool{}, entries: map[listing][]Entry{}}
 }
 
 // on returns a copy of t that reads manifests through the memo. Their entries are shared, and must not be changed.
@@ -50,6 +62,13 @@ func (m *memo) keepOnly(lists ...[]iceberg.ManifestFile) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	maps.DeleteFunc(m.entries, func(l listing, _ []Entry) bool { return !listed[l.path] })
+}
+
+func (m *memo) markUnrelated(manifest iceberg.ManifestFile) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.unrelated[manifest.FilePath()] = true
+	delete(m.entries, listingOf(manifest))
 }
 
 // recallEntries is Entries, by way of the table's memo if it has one.

@@ -110,8 +110,9 @@ func (v *validation) locateRemoved(ctx context.Context) (map[string][]Entry, err
 		all = all || !old[f.Manifest] // planned on an earlier snapshot than the caller's Table
 	}
 	candidates := selectManifests(v.current, func(m iceberg.ManifestFile) bool {
-		return all || listed[m.FilePath()] || !old[m.FilePath()]
+		return (all || listed[m.FilePath()] || !old[m.FilePath()]) && !v.now.memo.unrelated[m.FilePath()]
 	})
+	readAgain := v.change.dropsDeletes()
 	touched, found, replaced := map[string][]Entry{}, map[string]int{}, map[string]bool{}
 	err := v.now.EachManifest(ctx, candidates, func(i int, entries []Entry) {
 		for _, e := range entries {
@@ -124,6 +125,9 @@ func (v *validation) locateRemoved(ctx context.Context) (map[string][]Entry, err
 			if f.Sequence != e.Sequence || !reflect.DeepEqual(f.FirstRowID(), e.FirstRowID()) {
 				replaced[Key(e)] = true
 			}
+		}
+		if m := candidates[i]; touched[m.FilePath()] == nil && m.ManifestContent() == iceberg.ManifestContentData && !readAgain {
+			v.now.memo.markUnrelated(m)
 		}
 	})
 	if err != nil {
@@ -208,11 +212,8 @@ func (v *validation) withoutHarmless(arrived, inputs []File) ([]File, error) {
 }
 
 // checkDroppedDeletes refuses a replace that drops a delete file which still applies to a data file that stays.
-// A change that also adds delete files is rewriting them, and answers for their content itself.
 func (v *validation) checkDroppedDeletes(ctx context.Context) error {
-	isDelete := func(f iceberg.DataFile) bool { return f.ContentType() != iceberg.EntryContentData }
-	drops := slices.ContainsFunc(v.change.Remove, func(f File) bool { return isDelete(f) })
-	if !drops || v.change.Operation != table.OpReplace || slices.ContainsFunc(v.change.added(), isDelete) {
+	if !v.change.dropsDeletes() {
 		return nil
 	}
 	live, err := v.now.FilesIn(ctx, v.current)
@@ -241,7 +242,17 @@ func (v *validation) checkDroppedDeletes(ctx context.Context) error {
 
 // firstApplying returns one of the deletes and a data file that it applies to, or nils.
 func (v *validation) firstApplying(ctx context.Context, deletes, data []File) (*File, *File, error) {
-	index := &Files{Deletes: deletes}
+	// Those known to name none of the data are left out, or each would be paired with every file of its partition.
+	paths := byKey(data)
+	index := &Files{Deletes: slices.DeleteFunc(slices.Clone(deletes), func(d File) bool {
+		targets, known := v.now.memo.targets[deleteFileOf(d)]
+		for path := range targets {
+			if _, named := paths[path]; named {
+				return false
+			}
+		}
+		return known
+	})}
 	for _, f := range data {
 		for _, d := range index.DeletesFor(f) {
 			if applies, err := v.applies(ctx, d, f); err != nil {
@@ -260,7 +271,7 @@ func (v *validation) applies(ctx context.Context, d, data File) (bool, error) {
 	if d.ContentType() == iceberg.EntryContentEqDeletes {
 		return true, nil
 	}
-	targets, ok := v.now.memo.targets[Key(d)]
+	targets, ok := v.now.memo.targets[deleteFileOf(d)]
 	if !ok {
 		var err error
 		if targets, err = v.now.DeleteTargets(ctx, d); errors.Is(err, ErrUnsupported) {
@@ -268,9 +279,17 @@ func (v *validation) applies(ctx context.Context, d, data File) (bool, error) {
 		} else if err != nil {
 			return false, err
 		}
-		v.now.memo.targets[Key(d)] = targets
+		v.now.memo.targets[deleteFileOf(d)] = targets
 	}
 	return targets[data.FilePath()], nil
+}
+
+// dropsDeletes reports whether the change is a replace that removes delete files. One that also adds some is
+// rewriting them, and answers for their content itself.
+func (c Change) dropsDeletes() bool {
+	isDelete := func(f iceberg.DataFile) bool { return f.ContentType() != iceberg.EntryContentData }
+	return c.Operation == table.OpReplace && slices.ContainsFunc(c.Remove, func(f File) bool { return isDelete(f) }) &&
+		!slices.ContainsFunc(c.added(), isDelete)
 }
 
 // added returns the files of Add and Restore.
