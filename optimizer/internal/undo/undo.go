@@ -31,6 +31,9 @@ func unsafe(format string, args ...any) error {
 // Later equality deletes need no care, as long as no row moved to another spec: they applied to the new files, so
 // they are still live, and the old files are older still. Later position deletes name the new files, and forbid it.
 func Plan(ctx context.Context, t *lake.Table, snapshots []*table.Snapshot) (lake.Change, error) {
+	if err := checkHistory(t, snapshots); err != nil {
+		return lake.Change{}, err
+	}
 	files, err := t.Files(ctx, t.Head(""))
 	if err != nil {
 		return lake.Change{}, err
@@ -56,7 +59,7 @@ func Plan(ctx context.Context, t *lake.Table, snapshots []*table.Snapshot) (lake
 	}
 	// While the snapshots before the rewrites are kept, no janitor may take their files.
 	change.Check = func(_ context.Context, now *lake.Table) error { return checkHistory(now, snapshots) }
-	if err := errors.Join(checkHistory(t, snapshots), checkStored(ctx, t, change.Restore)); err != nil {
+	if err := checkStored(ctx, t, change.Restore); err != nil {
 		return lake.Change{}, err
 	}
 	return change, nil
@@ -74,9 +77,6 @@ type planner struct {
 }
 
 func (p *planner) add(ctx context.Context, s *table.Snapshot) error {
-	if err := checkHistory(p.table, []*table.Snapshot{s}); err != nil {
-		return err
-	}
 	if p.table.Metadata.Version() >= 3 && s.FirstRowID == nil {
 		return unsafe("the table has been upgraded to format version 3 since, and the old files have no row ids")
 	}
@@ -152,11 +152,16 @@ func (p *planner) restoreInput(ctx context.Context, parent *table.Snapshot, old 
 }
 
 func checkHistory(t *lake.Table, snapshots []*table.Snapshot) error {
+	onMain := map[int64]bool{}
+	history, _ := t.Since(0)
+	for _, s := range history {
+		onMain[s.SnapshotID] = true
+	}
 	for _, s := range snapshots {
 		if t.Parent(s) == nil {
 			return unsafe("the snapshot before %d has expired, so the old files may have been cleaned away", s.SnapshotID)
 		}
-		if _, onMain := t.Since(s.SnapshotID); !onMain {
+		if !onMain[s.SnapshotID] {
 			return unsafe("snapshot %d is no longer in the table's history", s.SnapshotID)
 		}
 	}
