@@ -50,6 +50,22 @@ func TestCancellingAJobStopsSpark(t *testing.T) {
 	}
 }
 
+func TestTrinoKeepsNoMoreThanTheDeclaredOrder(t *testing.T) {
+	f := newFixture(t, config.Optimizer{Trino: config.Trino{URL: "http://trino.invalid"}}) // a preview calls nobody
+	tb := f.table("t")
+	f.load(tb, 2, 2, "a")
+	f.optimize(Request{Table: tb.Name, Layout: f.parseLayout("x"), DeclareSortOrder: true})
+	onTrino := Request{Table: tb.Name, Engine: config.EngineTrino}
+	_, err := f.Preview(t.Context(), onTrino)
+	f.must(err)
+
+	l := f.parseLayout("x")
+	l.ColumnOrder = []int{3, 1}
+	f.optimize(Request{Table: tb.Name, Layout: l})
+	_, err = f.Preview(t.Context(), onTrino)
+	f.wantError(err, "cannot write the layout")
+}
+
 func TestEngineGoesBySize(t *testing.T) {
 	f := newFixture(t, launcher("false"))
 	tb := f.table("t", laketest.Property(AutotuneProperty+".spark-above", "10KiB"), laketest.Property(AutotuneProperty+".max-group", "64KiB"))
