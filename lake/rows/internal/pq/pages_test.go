@@ -64,6 +64,7 @@ func FuzzPages(f *testing.F) {
 		f.Add(at, []byte{0xff})
 		f.Add(at, []byte{0})
 	}
+	f.Add(uint8(25), []byte{0x20, 0x31, 0x30}) // runs of a level above the column's highest
 	f.Fuzz(func(t *testing.T, at uint8, damage []byte) {
 		data := bytes.Clone(sound.Bytes())
 		copy(data[start+int64(at)%length:], damage)

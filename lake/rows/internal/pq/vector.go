@@ -172,6 +172,9 @@ func (d *decoder) page(h pageHeader, body []byte, cells []uint64, levels []uint8
 		clear(levels)
 	}
 	present := bytes.Count(levels, []byte{top})
+	if present < len(levels) && slices.Max(levels) > top {
+		panic("a definition level is out of range")
+	}
 	if present > 0 {
 		d.values(cells[:present], data, h.encoding())
 	}
