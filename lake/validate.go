@@ -240,19 +240,9 @@ func (v *validation) checkDroppedDeletes(ctx context.Context) error {
 	return nil
 }
 
-// firstApplying returns one of the deletes and a data file that it applies to, or nils.
+// firstApplying returns one of the deletes and one of the removed data files that it applies to, or nils.
 func (v *validation) firstApplying(ctx context.Context, deletes, data []File) (*File, *File, error) {
-	// Those known to name none of the data are left out, or each would be paired with every file of its partition.
-	paths := byKey(data)
-	index := &Files{Deletes: slices.DeleteFunc(slices.Clone(deletes), func(d File) bool {
-		targets, known := v.now.memo.targets[deleteFileOf(d)]
-		for path := range targets {
-			if _, named := paths[path]; named {
-				return false
-			}
-		}
-		return known
-	})}
+	index := &Files{Deletes: slices.DeleteFunc(slices.Clone(deletes), v.knownToMiss)}
 	for _, f := range data {
 		for _, d := range index.DeletesFor(f) {
 			if applies, err := v.applies(ctx, d, f); err != nil {
@@ -263,6 +253,18 @@ func (v *validation) firstApplying(ctx context.Context, deletes, data []File) (*
 		}
 	}
 	return nil, nil, nil
+}
+
+// knownToMiss reports whether d has been looked into, and names no removed file.
+// Left in, each such file would be paired with every input of its partition.
+func (v *validation) knownToMiss(d File) bool {
+	targets, known := v.now.memo.targets[deleteFileOf(d)]
+	for path := range targets {
+		if _, named := v.removed[path]; named {
+			return false
+		}
+	}
+	return known
 }
 
 // applies narrows DeletesFor by looking inside position delete files. A streaming writer adds such files for its own

@@ -152,16 +152,18 @@ func (p *planner) restoreInput(ctx context.Context, parent *table.Snapshot, old 
 }
 
 func checkHistory(t *lake.Table, snapshots []*table.Snapshot) error {
-	onMain := map[int64]bool{}
-	history, _ := t.Since(0)
-	for _, s := range history {
-		onMain[s.SnapshotID] = true
+	missing := map[int64]bool{}
+	for _, s := range snapshots {
+		missing[s.SnapshotID] = true
+	}
+	for s := t.Head(""); s != nil && len(missing) > 0; s = t.Parent(s) {
+		delete(missing, s.SnapshotID)
 	}
 	for _, s := range snapshots {
 		if t.Parent(s) == nil {
 			return unsafe("the snapshot before %d has expired, so the old files may have been cleaned away", s.SnapshotID)
 		}
-		if !onMain[s.SnapshotID] {
+		if missing[s.SnapshotID] {
 			return unsafe("snapshot %d is no longer in the table's history", s.SnapshotID)
 		}
 	}

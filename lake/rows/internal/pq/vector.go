@@ -172,9 +172,6 @@ func (d *decoder) page(h pageHeader, body []byte, cells []uint64, levels []uint8
 		clear(levels)
 	}
 	present := bytes.Count(levels, []byte{top})
-	if present < len(levels) && slices.Max(levels) > top {
-		panic("a definition level is out of range")
-	}
 	if present > 0 {
 		d.values(cells[:present], data, h.encoding())
 	}
@@ -182,6 +179,8 @@ func (d *decoder) page(h pageHeader, body []byte, cells []uint64, levels []uint8
 		if levels[row] == top {
 			present--
 			cells[row] = cells[present]
+		} else if levels[row] > top {
+			panic("a definition level is out of range")
 		}
 	}
 }
