@@ -86,6 +86,16 @@ func TestUndoRefusesToBringRowsBack(t *testing.T) {
 	}
 }
 
+func TestUndoRefusesARewriteThatWasRolledBack(t *testing.T) {
+	f := newFixture(t, config.Optimizer{})
+	tb := f.table("t")
+	f.load(tb, 2, 5, "a")
+	id, r := f.optimize(Request{Table: tb.Name})
+	tb.SetRef("main", table.BranchRef, r.BeforeSnapshot)
+	_, err := f.Undo(t.Context(), id, "test")
+	f.wantError(err, "no longer in the table's history")
+}
+
 func TestUndoNeedsTheOldFiles(t *testing.T) {
 	f := newFixture(t, config.Optimizer{})
 	tb := f.table("t")
