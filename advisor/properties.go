@@ -175,16 +175,10 @@ var timeUnits = []struct {
 // partitionAdvice is for time partitions that are too small to lay out, and for a large table that is read
 // by moving windows and has none.
 func (s *study) partitionAdvice(best layout.Layout) ([]recommend.Recommendation, error) {
-	t := s.Table
-	field, column, partitioned := survey.TimePartition(t)
-	spec := t.Metadata.PartitionSpec()
-	switch {
-	case partitioned && spec.NumFields() == 1 && s.survey.Partitions >= 100 && s.survey.MedianPartition < s.o.SmallFile:
-		return s.coarserPartitions(field, column), nil
-	case spec.IsUnpartitioned() && len(s.survey.Moving) > 0:
+	if spec := s.Table.Metadata.PartitionSpec(); spec.IsUnpartitioned() && len(s.survey.Moving) > 0 {
 		return s.firstPartitions(best)
 	}
-	return nil, nil
+	return s.coarserPartitions(), nil
 }
 
 func (s *study) partitionBy(unit string, column layout.Field, r recommend.Recommendation) []recommend.Recommendation {
@@ -194,7 +188,12 @@ func (s *study) partitionBy(unit string, column layout.Field, r recommend.Recomm
 	return []recommend.Recommendation{r}
 }
 
-func (s *study) coarserPartitions(field iceberg.PartitionField, column layout.Field) []recommend.Recommendation {
+func (s *study) coarserPartitions() []recommend.Recommendation {
+	field, column, partitioned := survey.TimePartition(s.Table)
+	spec := s.Table.Metadata.PartitionSpec()
+	if !partitioned || spec.NumFields() != 1 || s.survey.Partitions < 100 || s.survey.MedianPartition >= s.o.SmallFile {
+		return nil
+	}
 	now := 24.0 // an identity partition is a date
 	for _, unit := range timeUnits {
 		if unit.name == field.Transform.String() {

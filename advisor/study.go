@@ -69,10 +69,14 @@ func (r *run) studyLayout(ctx context.Context, sess *duck.Session, w *recommend.
 		return nil, reason, nil
 	}
 	options := s.sizeOptions()
+	largest, _ := s.partitionSizes()
+	// Each partition would be one file that Trino reads whole, whatever its order.
+	tiny := r.WhatIf == "" && float64(largest) < s.reader().SmallFile && largest <= options[len(options)-1].File
 	s.survey, err = survey.Take(ctx, sess, r.o.Lake, w, survey.Options{
 		RowGroup: options[len(options)-1].RowGroup, LargestRowGroup: options[0].RowGroup, Columns: proposed.ColumnNames(),
 		Release: trinoRelease(s.version()), Protects: s.limit().protects,
 		Since: later(s.past.rewritten, lastReshaped(w.Table)), Joins: r.o.DynamicFilters, Top: r.o.Gateway,
+		PresentOnly: tiny, Glance: tiny,
 	})
 	if err != nil || s.survey == nil {
 		return nil, noFilters, err
@@ -83,6 +87,10 @@ func (r *run) studyLayout(ctx context.Context, sess *duck.Session, w *recommend.
 	s.sim = sim.New(s.survey.Table, s.survey.Queries, s.reader())
 	if r.WhatIf != "" {
 		return s.whatIf(ctx, proposed, options)
+	}
+	if tiny {
+		return append(s.metricsAdvice(), s.coarserPartitions()...), fmt.Sprintf("Nothing would pay: its largest partition has %s, and Trino reads "+
+			"all of a file under %s, whatever its order.", units.Bytes(largest), units.Size(s.o.SmallFile)), nil
 	}
 	found, err := s.sim.SearchSizes(options, r.o.OrderColumns)
 	if err != nil || len(found.Best) == 0 {
@@ -170,12 +178,7 @@ func (s *study) sizeOptions() []sim.Sizes {
 	present, _ := layout.FromProperties(t.Metadata.Properties()) // a broken one gives no sizes
 	file, group := rows.Sizes(t, present.FileSize, present.RowGroupSize)
 	options := []sim.Sizes{{File: file, RowGroup: group}}
-	partitions, largest, total := map[string]int64{}, int64(0), int64(0)
-	for _, f := range s.Files.Data {
-		key := lake.PartitionKey(f)
-		partitions[key] += f.FileSizeBytes()
-		largest, total = max(largest, partitions[key]), total+f.FileSizeBytes()
-	}
+	largest, total := s.partitionSizes()
 	least := max(int64(leastFile), total/int64(max(manyFiles, 2*len(s.Files.Data)))>>20<<20)
 	for smaller := int64(1) << (bits.Len64(uint64(group-1)) - 1); smaller >= int64(leastSmallRowGroup); smaller /= 2 {
 		sizes := sim.Sizes{File: min(file, max(4*smaller, least)), RowGroup: smaller}
@@ -188,6 +191,17 @@ func (s *study) sizeOptions() []sim.Sizes {
 		}
 	}
 	return options
+}
+
+// partitionSizes returns the bytes of the largest partition, and of all.
+func (s *study) partitionSizes() (largest, total int64) {
+	partitions := map[string]int64{}
+	for _, f := range s.Files.Data {
+		key := lake.PartitionKey(f)
+		partitions[key] += f.FileSizeBytes()
+		largest, total = max(largest, partitions[key]), total+f.FileSizeBytes()
+	}
+	return largest, total
 }
 
 func (s *study) whatIf(ctx context.Context, l layout.Layout, options []sim.Sizes) ([]recommend.Recommendation, string, error) {

@@ -20,6 +20,13 @@ type advisorSuite struct {
 	// setup prepares DuckDB. Each of tables is then filled from its query, in that query's order.
 	setup  string
 	tables map[string]string
+	// slices is how many times each query runs, with its number in place of {slice}, for a table too large for memory.
+	slices int
+	// columns are the table's, if DuckDB's types do not say them all.
+	columns string
+	onS3    bool
+	// writerFile, if set, is the size of the files and row groups that the tables start with. The advisor then chooses its own.
+	writerFile int64
 	// partitionBy, such as day(ts), partitions every table.
 	partitionBy []string
 	// facts are the tables that are laid out.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"runtime/debug"
 	"slices"
@@ -46,7 +45,7 @@ type advisorCost struct {
 // advisorShapes is how many query shapes a table has. Each filters on the day, and on a column of its own.
 const advisorShapes = 20
 
-// advisorSmallTables makes tables of which every tenth holds the same two files of 5,000 rows. The others are empty.
+// advisorSmallTables makes tables that all hold the same two files of 5,000 rows.
 func advisorSmallTables(t *testing.T, l *lake.Lake, tables int) {
 	ctx := t.Context()
 	sess := advisorMust(duck.Open(ctx, duck.Options{TempDir: t.TempDir()}))
@@ -63,22 +62,19 @@ func advisorSmallTables(t *testing.T, l *lake.Lake, tables int) {
 		for len(files) < 2 {
 			files = append(files, advisorMust(rows.Write(ctx, sess, table, fmt.Sprint("FROM generated WHERE rowid // 5000 = ", len(files)), rows.WriteOptions{}))...)
 		}
-		if i%10 == 0 {
-			advisorMust(table.Commit(ctx, lake.Change{Add: files}))
-		}
+		advisorMust(table.Commit(ctx, lake.Change{Add: files}))
 	}
 }
 
 var advisorTableName = regexp.MustCompile(`iceberg\.db\.t\d+`)
 
 func advisorAnalyse(t *testing.T, queries, tables int) [2]advisorCost {
-	dir := t.TempDir()
-	uri, warehouse := "sqlite:"+filepath.Join(dir, "catalog.db"), filepath.Join(dir, "warehouse")
-	l := advisorLake(uri, warehouse)
+	catalog := advisorCatalog(t.TempDir())
+	l := advisorOpen(catalog)
 	defer l.Close()
 	l.SetOwn(engines.LocalCatalog, "own")
 	advisorSmallTables(t, l, tables)
-	program := engines.Configure(t, fmt.Sprintf("own_tables: %[1]s.own\ncatalogs:\n  %[1]s: {type: jdbc, uri: %q, warehouse: %q}\n", engines.LocalCatalog, uri, warehouse))
+	program := engines.Configure(t, fmt.Sprintf("own_tables: %s.own\n", catalog.Name)+advisorConfig(catalog))
 	advise := func(what string, findings int, args ...string) advisorCost {
 		// A child's peak starts from that of the process that forked it, which has just written the log.
 		debug.FreeOSMemory()

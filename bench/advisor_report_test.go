@@ -80,9 +80,11 @@ func (b *advisorBench) saving(version string) {
 		fmt.Printf("  %s: %.0f MB before, %.0f MB after\n", table, before[table]/1e6, ours[table]/1e6)
 		if r := b.advice(version)[table]; r != nil {
 			ratio := (1 - saved(table)) / (1 - r.PredictedScanReduction)
-			b.target(math.Abs(saved(table)-r.PredictedScanReduction) < 0.1 && ratio < 1.5 && ratio > 1/1.5,
+			b.target(math.Abs(saved(table)-r.PredictedScanReduction) <= 0.05 && ratio < 1.5 && ratio > 1/1.5,
 				"%s as %s: predicted %.1f%%, measured %.1f%%; bytes left are %.2fx the prediction",
 				table, r.Evidence.Layout, 100*r.PredictedScanReduction, 100*saved(table), ratio)
+			b.checkShapes(version, table, r, 1.5, 0.9)
+			b.checkStore(version, r)
 		}
 	}
 }

@@ -3,8 +3,10 @@
 package bench
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
+	"encoding/csv"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,20 +18,21 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/apache/iceberg-go"
 
 	"github.com/sastrugi/sastrugi/advisor"
+	"github.com/sastrugi/sastrugi/internal/config"
 	"github.com/sastrugi/sastrugi/internal/duck"
 	"github.com/sastrugi/sastrugi/internal/layout"
 	"github.com/sastrugi/sastrugi/internal/sqlquote"
 	"github.com/sastrugi/sastrugi/internal/testing/engines"
 	"github.com/sastrugi/sastrugi/internal/testing/laketest"
 	"github.com/sastrugi/sastrugi/lake"
-	"github.com/sastrugi/sastrugi/lake/catalogs/jdbc"
+	"github.com/sastrugi/sastrugi/lake/catalogs"
 	"github.com/sastrugi/sastrugi/lake/recommend"
 	"github.com/sastrugi/sastrugi/lake/rows"
-	"github.com/sastrugi/sastrugi/lake/storage"
 )
 
 func TestBenchAdvisorEvents(t *testing.T)      { advisorRun(t, advisorEvents) }
@@ -42,6 +45,12 @@ func TestBenchAdvisorFlatAsGenerated(t *testing.T) {
 }
 func TestBenchAdvisorTPCH(t *testing.T)  { advisorRun(t, advisorTPCH) }
 func TestBenchAdvisorTPCDS(t *testing.T) { advisorRun(t, advisorTPCDS) }
+
+func TestBenchAdvisorSaaS(t *testing.T)      { advisorRunOnDefaults(t, advisorSaaS) }
+func TestBenchAdvisorTrips(t *testing.T)     { advisorRunOnDefaults(t, advisorTrips) }
+func TestBenchAdvisorLoans(t *testing.T)     { advisorRunOnDefaults(t, advisorLoans) }
+func TestBenchAdvisorParcels(t *testing.T)   { advisorRunOnDefaults(t, advisorParcels) }
+func TestBenchAdvisorCallsOnS3(t *testing.T) { advisorRunOnDefaults(t, advisorCalls) }
 
 func advisorMust[T any](v T, err error) T {
 	if err != nil {
@@ -79,37 +88,77 @@ type advisorTables map[string]string
 type advisorBench struct {
 	*testing.T
 	advisorSuite
-	dir  string
-	lake *lake.Lake
+	dir     string
+	catalog engines.Catalog // in which the tables are written, advised on and rewritten
+	lake    *lake.Lake
 }
 
-func advisorRun(t *testing.T, suite advisorSuite) {
-	b := &advisorBench{T: t, advisorSuite: suite, dir: filepath.Join(cmp.Or(os.Getenv("SASTRUGI_BENCH_DIR"), t.TempDir()), "advisor", suite.name)}
+func newAdvisorBench(t *testing.T, suite advisorSuite) *advisorBench {
+	kept := os.Getenv("SASTRUGI_BENCH_DIR")
+	b := &advisorBench{T: t, advisorSuite: suite, dir: filepath.Join(cmp.Or(kept, t.TempDir()), "advisor", suite.name)}
 	advisorMust(0, os.MkdirAll(b.dir, 0o755))
-	b.lake = advisorLake("sqlite:"+filepath.Join(b.dir, "catalog.db"), filepath.Join(b.dir, "warehouse"))
-	defer b.lake.Close()
+	b.catalog = advisorCatalog(b.dir)
+	if suite.onS3 {
+		server := engines.S3(t)
+		b.catalog.Warehouse, b.catalog.Properties = "s3://"+server.Bucket+"/advisor/"+suite.name, server.Properties()
+		if kept == "" {
+			b.catalog.Warehouse = server.Prefix(t)
+		}
+	}
+	b.lake = advisorOpen(b.catalog)
+	t.Cleanup(func() { b.lake.Close() })
+	return b
+}
 
-	// Each part does whatever it needs that is not done yet, so any one may be run alone.
-	part := func(name string, run func()) { t.Run(name, func(t *testing.T) { b.T = t; run() }) }
-	part("generate", func() { b.analysed() })
-	part("advice", func() { b.advice(advisorOurs) })
+// part runs a part of a suite. Each does whatever it needs that is not done yet, so any one may be run alone.
+func (b *advisorBench) part(name string, run func()) {
+	whole := b.T
+	whole.Run(name, func(t *testing.T) { b.T = t; run() })
+	b.T = whole
+}
+
+// advisorRun gives every layout the same sizes, and compares the advice with its rivals.
+func advisorRun(t *testing.T, suite advisorSuite) {
+	b := newAdvisorBench(t, suite)
+	b.part("generate", func() { b.analysed() })
+	b.part("advice", func() { b.advice(advisorOurs) })
 	versions := []string{advisorBefore, advisorOurs, advisorColumns, advisorSorted, advisorZOrder}
 	for _, version := range versions {
-		part(version, func() { b.describe(version) })
+		b.part(version, func() { b.describe(version) })
 	}
-	part("readings", func() { b.measure(advisorBytes, b.queries(b.scored, advisorScoredSeed), versions...) })
-	part("saving", func() { b.saving(advisorOurs) })
-	part("saving-with-columns", func() { b.saving(advisorColumns) })
+	b.part("readings", func() { b.measure(advisorBytes, b.queries(b.scored, advisorScoredSeed), versions...) })
+	b.part("saving", func() { b.saving(advisorOurs) })
+	b.part("saving-with-columns", func() { b.saving(advisorColumns) })
 	for _, version := range []string{advisorSorted, advisorZOrder} {
-		part("against-"+version, func() { b.against(version) })
+		b.part("against-"+version, func() { b.against(version) })
 	}
-	part("latency", func() { b.latency(advisorBefore, advisorOurs, advisorColumns) })
+	b.part("latency", func() { b.latency(advisorBefore, advisorOurs, advisorColumns) })
 }
 
-func advisorLake(uri, warehouse string) *lake.Lake {
+// advisorRunOnDefaults asks for advice with no flag, and rehearses it.
+func advisorRunOnDefaults(t *testing.T, suite advisorSuite) {
+	b := newAdvisorBench(t, suite)
+	b.part("generate", func() { b.describe(advisorBefore) })
+	b.part("advice", func() { b.describe(advisorOurs) })
+	b.part("saving", func() { b.saving(advisorOurs) })
+	b.part("rehearsal", b.rehearsal)
+}
+
+func advisorCatalog(dir string) engines.Catalog {
+	return engines.Catalog{Name: engines.LocalCatalog, URI: "sqlite:" + filepath.Join(dir, "catalog.db"), Warehouse: filepath.Join(dir, "warehouse")}
+}
+
+func advisorOpen(c engines.Catalog) *lake.Lake {
 	l := lake.New()
-	l.Add(engines.LocalCatalog, advisorMust(jdbc.Open(jdbc.Options{Name: engines.LocalCatalog, URI: uri, Warehouse: warehouse, Store: storage.Local{}})))
+	l.Add(c.Name, advisorMust(catalogs.Open(c.Name,
+		config.Catalog{Type: "jdbc", URI: config.Secret(c.URI), Warehouse: c.Warehouse, Properties: c.Properties}, nil)))
 	return l
+}
+
+// advisorConfig is the configuration of a catalog.
+func advisorConfig(c engines.Catalog) string {
+	return fmt.Sprintf("catalogs:\n  %s: {type: jdbc, uri: %q, warehouse: %q, properties: %s}\n",
+		c.Name, c.URI, c.Warehouse, advisorMust(json.Marshal(c.Properties)))
 }
 
 func advisorName(namespace, table string) lake.Name {
@@ -166,32 +215,51 @@ type advisorData struct {
 	Templates []string
 }
 
-// generated writes the tables with the same file and row-group sizes that every layout gets.
+// generated writes the tables with their writer's sizes, or else with those that every layout gets.
 func (b *advisorBench) generated() advisorData {
 	return advisorStep(b, "generated", func() advisorData {
-		ctx, tables := b.Context(), advisorTables{}
-		sess := advisorMust(duck.Open(ctx, duck.Options{Memory: 4 << 30, TempDir: b.TempDir()}))
+		tables := advisorTables{}
+		sess := advisorMust(duck.Open(b.Context(), duck.Options{Memory: 4 << 30, TempDir: b.TempDir()}))
 		defer sess.Close()
-		advisorMust(0, sess.Exec(ctx, b.setup))
+		advisorMust(0, sess.Exec(b.Context(), b.setup))
 		for table, query := range b.tables {
-			advisorMust(0, sess.Exec(ctx, "CREATE OR REPLACE TABLE generated AS "+query))
-			definition := lake.Definition{Schema: advisorSchema(b.T, sess, "generated")}
-			o := rows.WriteOptions{FileSize: advisorFile, RowGroupSize: b.rowGroup}
-			if b.partitionBy != nil {
-				laketest.PartitionBy(b.partitionBy...)(b.T, &definition)
-				o.OrderBy = []string{sqlquote.Ident(definition.Schema.Field(0).Name)} // or a partition's rows would lose their order
-			}
-			t := advisorMust(b.lake.Create(ctx, b.vacant(table), definition))
-			for range 2 { // a row's size depends on that of its row group
-				trial := advisorMust(rows.Write(ctx, sess, t, "FROM generated LIMIT 100000", o))
-				advisorMust(0, rows.Discard(ctx, t, trial))
-				o.RowBytes = float64(trial[0].FileSizeBytes()) / float64(trial[0].Count())
-			}
-			advisorMust(t.Commit(ctx, lake.Change{Add: advisorMust(rows.Write(ctx, sess, t, "FROM generated", o))}))
-			tables[table] = advisorMust(b.lake.Load(ctx, t.Name)).MetadataLocation
+			tables[table] = b.generate(sess, table, query)
 		}
 		return advisorData{tables, b.templates(b.T, sess)}
 	})
+}
+
+// generate fills one table, and returns its metadata file.
+func (b *advisorBench) generate(sess *duck.Session, table, query string) string {
+	ctx := b.Context()
+	compute := func(slice int) {
+		advisorMust(0, sess.Exec(ctx, "CREATE OR REPLACE TABLE generated AS "+strings.ReplaceAll(query, "{slice}", fmt.Sprint(slice))))
+	}
+	compute(0)
+	var definition lake.Definition
+	if b.columns != "" {
+		definition.Schema = laketest.Schema(b.T, strings.Join(strings.Fields(b.columns), " "))
+	} else {
+		definition.Schema = advisorSchema(b.T, sess, "generated")
+	}
+	o := rows.WriteOptions{FileSize: cmp.Or(b.writerFile, advisorFile), RowGroupSize: cmp.Or(b.writerFile, b.rowGroup)}
+	if b.partitionBy != nil {
+		laketest.PartitionBy(b.partitionBy...)(b.T, &definition)
+		o.OrderBy = []string{sqlquote.Ident(definition.Schema.Field(0).Name)} // or a partition's rows would lose their order
+	}
+	t := advisorMust(b.lake.Create(ctx, b.vacant(table), definition))
+	for range 2 { // a row's size depends on that of its row group
+		trial := advisorMust(rows.Write(ctx, sess, t, "FROM generated LIMIT 100000", o))
+		advisorMust(0, rows.Discard(ctx, t, trial))
+		o.RowBytes = float64(trial[0].FileSizeBytes()) / float64(trial[0].Count())
+	}
+	files := advisorMust(rows.Write(ctx, sess, t, "FROM generated", o))
+	for slice := 1; slice < b.slices; slice++ {
+		compute(slice)
+		files = append(files, advisorMust(rows.Write(ctx, sess, t, "FROM generated", o))...)
+	}
+	advisorMust(t.Commit(ctx, lake.Change{Add: files}))
+	return advisorMust(b.lake.Load(ctx, t.Name)).MetadataLocation
 }
 
 func advisorSchema(t *testing.T, sess *duck.Session, table string) *iceberg.Schema {
@@ -217,22 +285,34 @@ func (b *advisorBench) program(settings string) *engines.Sastrugi {
 	for table, location := range b.version(advisorBefore) {
 		advisorMust(b.lake.Register(b.Context(), b.vacant(table), location))
 	}
-	return engines.Configure(b.T, settings+fmt.Sprintf("catalogs:\n  %s: {type: jdbc, uri: %q, warehouse: %q}\n",
-		engines.LocalCatalog, "sqlite:"+filepath.Join(b.dir, "catalog.db"), filepath.Join(b.dir, "warehouse")))
+	return engines.Configure(b.T, settings+advisorConfig(b.catalog))
 }
 
 // informed is program with the SQL of the training queries in its log.
 func (b *advisorBench) informed(settings string) *engines.Sastrugi {
-	program, path := b.program(settings), filepath.Join(b.dir, "history.sql")
-	text := fmt.Sprintf("USE %s.%s;\n%s;", engines.LocalCatalog, advisorSchemaName, strings.Join(b.queries(b.training, advisorTrainingSeed), ";\n"))
-	advisorMust(0, os.WriteFile(path, []byte(text), 0o644))
-	b.Log(program.CLI(b.T, "import", path))
+	program := b.program(settings)
+	b.inform(program, b.catalog.Name, advisorSchemaName)
 	return program
 }
 
+func (b *advisorBench) inform(program *engines.Sastrugi, catalog, namespace string) {
+	// Queries of one time would be taken in the order of their hashes, which the namespace changes.
+	history := [][]string{{"query", "create_time", "catalog", "schema"}}
+	for i, query := range b.queries(b.training, advisorTrainingSeed) {
+		history = append(history, []string{query, time.Date(2025, 6, 1, 0, 0, i, 0, time.UTC).Format(time.DateTime), catalog, namespace})
+	}
+	var text bytes.Buffer
+	advisorMust(0, csv.NewWriter(&text).WriteAll(history))
+	path := filepath.Join(b.dir, "history.csv")
+	advisorMust(0, os.WriteFile(path, text.Bytes(), 0o644))
+	b.Log(program.CLI(b.T, "import", path))
+}
+
 func (b *advisorBench) advise(program *engines.Sastrugi, table string, more ...string) (advice []*recommend.Recommendation) {
-	program.JSON(b.T, &advice, append([]string{"advise", advisorName(advisorSchemaName, table).String(), "--layout-only",
-		"--target-size", fmt.Sprint(advisorFile), "--row-group-size", fmt.Sprint(b.rowGroup)}, more...)...)
+	if b.writerFile == 0 {
+		more = append(more, "--target-size", fmt.Sprint(advisorFile), "--row-group-size", fmt.Sprint(b.rowGroup))
+	}
+	program.JSON(b.T, &advice, append([]string{"advise", advisorName(advisorSchemaName, table).String(), "--layout-only"}, more...)...)
 	return advice
 }
 
@@ -308,4 +388,8 @@ func (b *advisorBench) version(version string) advisorTables {
 		})
 	}
 	return tables
+}
+
+func advisorLake(uri, warehouse string) *lake.Lake {
+	return advisorOpen(engines.Catalog{Name: engines.LocalCatalog, URI: uri, Warehouse: warehouse})
 }

@@ -5,8 +5,11 @@ package bench
 import (
 	"encoding/json"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -14,6 +17,7 @@ import (
 
 	"github.com/sastrugi/sastrugi/internal/duck"
 	"github.com/sastrugi/sastrugi/internal/testing/engines"
+	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/rows"
 )
 
@@ -23,15 +27,26 @@ type advisorReading struct {
 	Seconds, CPU float64
 	Rows         int
 	Error        string
+	Store        advisorTraffic // what the S3 server counted meanwhile
+}
+
+// shared returns the catalog in which Trino can read the suite's files.
+func (b *advisorBench) shared() engines.Catalog {
+	if b.onS3 {
+		return engines.Shared(b.T, engines.S3Catalog)
+	}
+	return engines.Shared(b.T, engines.LocalCatalog)
 }
 
 // publish shows tables to Trino. Its reader has the default settings, and scans wait for dynamic filters.
 func (b *advisorBench) publish(tables advisorTables) engines.TrinoClient {
-	trino, shared := engines.Trino(b.T).In(engines.Namespace(b.T)), engines.Shared(b.T, engines.LocalCatalog)
-	l := advisorLake(shared.URI, shared.Warehouse)
+	shared := b.shared()
+	trino := engines.Trino(b.T).In(shared.Namespace(b.T))
+	trino.Catalog = shared.Name
+	l := advisorOpen(shared)
 	defer l.Close()
 	for table, location := range tables {
-		advisorMust(l.Register(b.Context(), advisorName(trino.Schema, table), location))
+		advisorMust(l.Register(b.Context(), lake.Name{Catalog: shared.Name, Namespace: trino.Schema, Table: table}, location))
 	}
 	trino.Header = map[string]string{"X-Trino-Session": "iceberg.dynamic_filtering_wait_timeout=30s,query_max_run_time=2m"}
 	return trino
@@ -101,6 +116,9 @@ func (b *advisorBench) measure(pass advisorPass, queries []string, versions ...s
 	var events *engines.Recorder
 	var running errgroup.Group
 	running.SetLimit(pass.together)
+	if b.onS3 {
+		running.SetLimit(1) // the server's counters do not tell queries apart
+	}
 	for i, query := range queries {
 		for j := range versions {
 			version := versions[(i+j)%len(versions)]
@@ -142,6 +160,7 @@ func (b *advisorBench) measure(pass advisorPass, queries []string, versions ...s
 
 // read fails only if Trino cannot be reached. A query's own failure is a reading.
 func (b *advisorBench) read(trino engines.TrinoClient, events *engines.Recorder, query string) (advisorReading, error) {
+	before := b.traffic()
 	result, err := trino.Try(b.Context(), query)
 	if err != nil && (result.QueryID == "" || strings.Contains(err.Error(), trino.URL)) {
 		return advisorReading{}, err
@@ -160,8 +179,33 @@ func (b *advisorBench) read(trino engines.TrinoClient, events *engines.Recorder,
 	}
 	err = json.Unmarshal(raw, &event)
 	reading := advisorReading{Bytes: map[string]float64{}, Seconds: result.Elapsed.Seconds(), CPU: event.Statistics.CPUTime, Rows: len(result.Rows)}
+	after := b.traffic()
+	reading.Store = advisorTraffic{after.Bytes - before.Bytes, after.Requests - before.Requests}
 	for _, input := range event.IoMetadata.Inputs {
 		reading.Bytes[input.Table] += input.PhysicalInputBytes
 	}
 	return reading, err
+}
+
+// advisorTraffic is the bytes that the S3 server has sent, and the reads that it has answered.
+type advisorTraffic struct{ Bytes, Requests float64 }
+
+// traffic is zero unless the suite is on the S3 server.
+func (b *advisorBench) traffic() (sum advisorTraffic) {
+	if !b.onS3 {
+		return sum
+	}
+	reply := advisorMust(http.Get(b.catalog.Properties["s3.endpoint"] + "/minio/metrics/v3/api/requests"))
+	defer reply.Body.Close()
+	for line := range strings.Lines(string(advisorMust(io.ReadAll(reply.Body)))) {
+		series, text, _ := strings.Cut(strings.TrimSpace(line), "} ")
+		value, _ := strconv.ParseFloat(text, 64) // comments have none
+		switch {
+		case strings.HasPrefix(series, "minio_api_requests_traffic_sent_bytes{"):
+			sum.Bytes += value
+		case strings.HasPrefix(series, `minio_api_requests_total{name="GetObject"`):
+			sum.Requests += value
+		}
+	}
+	return sum
 }

@@ -107,6 +107,15 @@ func (s *Sample) Subset(rows []int32) *Sample {
 	return sub
 }
 
+// Head returns the first n rows of s, or all if it has no more. They share its memory.
+func (s *Sample) Head(n int) *Sample {
+	head := &Sample{Rows: min(n, s.Rows)}
+	for _, v := range s.Columns {
+		head.Columns = append(head.Columns, &Vector{Field: v.Field, Values: v.Values, Codes: v.Codes[:head.Rows]})
+	}
+	return head
+}
+
 // maxSampledText is how many characters of a string a sample keeps. Iceberg's own bounds keep 16 by default.
 const maxSampledText = 128
 

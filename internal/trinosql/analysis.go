@@ -20,6 +20,8 @@ func (n TableName) SQL() string { return sqlquote.Name(n.Catalog, n.Schema, n.Ta
 
 // Options describe the session that a statement runs in.
 type Options struct {
+	// Needs has each Scan.Needed filled in.
+	Needs           bool
 	Catalog, Schema string
 	// Lookup returns a table's schema, or nil if it does not know the table. It may be nil itself.
 	// The filter of an unknown table is a good guess: it may name another table's column, and overlooks NaN.
@@ -53,6 +55,8 @@ type Scan struct {
 	// Columns are those named, sorted. AllColumns says that a star read a table whose schema is not known.
 	Columns    []string
 	AllColumns bool
+	// Needed, with Options.Needs, are those whose values reach the result other than through Filter.
+	Needed     []string
 	Joins      []Join
 	GroupBy    []string
 	Aggregates []Aggregate
@@ -190,7 +194,9 @@ type analyzer struct {
 	opts         Options
 	steps, depth int
 
-	existence *Query // the subquery of the latest EXISTS
+	existence *Query   // the subquery of the latest EXISTS
+	sources   []*Query // the queries in FROM clauses that are being analysed
+	optional  bool     // whether the columns being read may turn out not to be needed
 }
 
 func (a *analyzer) spend(steps int) {

@@ -18,7 +18,7 @@ func (a *analyzer) relation(r *Relation, outer, lateral *scope) (rows rowset) {
 		if r.Lateral {
 			outer = lateral
 		}
-		rows = a.query(r.Query, outer)
+		rows = a.source(r.Query, outer)
 	case JoinRelation:
 		rows = a.join(r, outer, lateral)
 	case NestedRelation:
@@ -75,7 +75,7 @@ func (a *analyzer) namedQuery(s *scope) rowset {
 	rows := rowset{fields: []field{{rest: true}}}
 	switch {
 	case !s.recursive:
-		rows = a.query(s.named.Query, s.parent)
+		rows = a.source(s.named.Query, s.parent)
 	case !s.active: // a filter on the result says nothing of the rows that lead to it
 		s.active = true
 		a.query(s.named.Query, s)

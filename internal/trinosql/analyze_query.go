@@ -80,7 +80,9 @@ func (a *analyzer) selection(q *Query, outer *scope) rowset {
 		}
 	}
 	if sel.Where != nil {
-		a.read(s, block, sel.Where)
+		for _, condition := range sel.Where.Conjuncts() {
+			a.optionally(a.onlyFilters(s, condition), func() { a.read(s, block, condition) })
+		}
 		a.joinKeys(s, sel.Where)
 		a.filter(s, from.inputs, sel.Where)
 	}
@@ -93,7 +95,7 @@ func (a *analyzer) selection(q *Query, outer *scope) rowset {
 		if existence && item.Star && item.Expr == nil && len(sel.Items) == 1 {
 			break // EXISTS (SELECT * ...) needs no column
 		}
-		rows.fields = append(rows.fields, a.project(s, block, item)...)
+		a.optionally(a.handsOn(q, item), func() { rows.fields = append(rows.fields, a.project(s, block, item)...) })
 	}
 	aggregated, windowed := a.aggregation(q, s, from.inputs, rows.fields)
 	if windowed || sel.GroupingSets {
@@ -163,6 +165,7 @@ func (a *analyzer) read(s *scope, block *Block, exprs ...*Expr) {
 }
 
 func (a *analyzer) note(columns []Column) {
+	a.noteNeeds(columns)
 	for _, c := range columns {
 		if a.spend(1 + len(c.Scan.Columns)/8); c.Name == "" {
 			c.Scan.AllColumns = true

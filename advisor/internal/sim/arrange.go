@@ -18,13 +18,14 @@ type arrangement struct {
 	encodings []Encoding // of each column
 	order     []int      // of those in a row group
 	groupRows float64    // in a typical row group
+	written   bool       // its files exist
 
 	classes []float64      // the rows in row groups of about the same size
 	plans   map[int][]plan // for each projection so far, and each class
 }
 
 // classesPerDoubling is how finely the sizes of row groups are told apart.
-const classesPerDoubling = 8
+const classesPerDoubling = 16
 
 // classify sorts arr's row groups into classes.
 func (arr *arrangement) classify() {
@@ -72,7 +73,7 @@ type block struct {
 }
 
 func (s *Study) presentArrangement() *arrangement {
-	arr := &arrangement{order: s.storedOrder(s.table.Stored)}
+	arr := &arrangement{order: s.storedOrder(s.table.Stored), written: true}
 	for _, c := range s.table.Columns {
 		arr.encodings = append(arr.encodings, c.Now)
 	}

@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -136,6 +137,12 @@ func (a *axis) mass(lo, hi int32) float64 {
 	return a.below[hi+1] - a.below[lo]
 }
 
+// distinctIn estimates how many values there are among so many rows within bounds z.
+func (a *axis) distinctIn(z zone, rows float64) float64 {
+	values := max(1, a.distinct*a.mass(z.lo, z.hi))
+	return values * rows / math.Hypot(values, rows) // the fewer of the two, and less where they are alike
+}
+
 func (a *axis) zoneOf(b Bounds) zone {
 	switch {
 	case b.NoValues:
@@ -148,12 +155,14 @@ func (a *axis) zoneOf(b Bounds) zone {
 
 // term is the part of a query's filter on one column.
 type term struct {
-	axis   int
-	spans  []span // sorted and disjoint
-	null   bool
-	points bool      // every span is a single value
-	mask   bitset    // the same as spans, for an axis that is tracked
-	sums   []float64 // sums[i] is the share of the rows in spans[:i]
+	axis    int
+	spans   []span // sorted and disjoint
+	null    bool
+	points  bool      // every span is a single value
+	settled bool      // as in Query
+	rows    float64   // how many of the table's match, and at least one
+	mask    bitset    // the same as spans, for an axis that is tracked
+	sums    []float64 // sums[i] is the share of the rows in spans[:i]
 }
 
 // span includes both its ends.
@@ -168,6 +177,7 @@ func (s *Study) newTerm(i int, spans []span, null, points bool) term {
 		}
 		t.sums[j+1] = t.sums[j] + max(share, a.rare)
 	}
+	t.rows = max(1, t.selectivity(a)*s.rows())
 	return t
 }
 
@@ -191,6 +201,12 @@ func (t *term) within(lo, hi int32) (first, end int) {
 func (t *term) admits(z zone) bool {
 	first, end := t.within(z.lo, z.hi)
 	return first < end || t.null && z.null
+}
+
+// covers reports whether bounds z prove that every row matches.
+func (t *term) covers(z zone) bool {
+	first, end := t.within(z.lo, z.hi)
+	return end == first+1 && t.spans[first].lo <= z.lo && t.spans[first].hi >= z.hi && (t.null || !z.null)
 }
 
 // share estimates what share of the rows within bounds z match.
@@ -221,6 +237,7 @@ type query struct {
 	*Query
 	index      int // in Study.queries
 	terms      []term
+	residual   float64     // the share of the rows that pass the conditions which Trino cannot skip by
 	reads      []columnUse // for each column
 	projection int         // the same for queries whose reads are
 	factor     float64     // what Trino reported for its shape, over what the model gives
@@ -239,7 +256,7 @@ const (
 )
 
 func (s *Study) compile(q Query, d domain) *query {
-	c := &query{Query: &q, index: len(s.queries), reads: make([]columnUse, len(s.table.Columns)), factor: 1}
+	c := &query{Query: &q, index: len(s.queries), reads: make([]columnUse, len(s.table.Columns)), factor: 1, residual: s.residual(q.Filter)}
 	mark := func(names []string, use columnUse) {
 		for _, name := range names {
 			for i, column := range s.table.Columns {
@@ -253,7 +270,8 @@ func (s *Study) compile(q Query, d domain) *query {
 		c.reads = slices.Repeat([]columnUse{projected}, len(c.reads))
 	}
 	mark(q.Columns, projected)
-	mark(q.Filter.Columns(), filtered)
+	mark(slices.DeleteFunc(q.Filter.Columns(), func(name string) bool { return slices.Contains(q.Settled, name) }), filtered)
+	mark(q.Tested, filtered)
 	if _, seen := s.projectionIDs[string(c.reads)]; !seen {
 		s.projectionIDs[string(c.reads)] = len(s.projectionIDs)
 	}
@@ -264,6 +282,7 @@ func (s *Study) compile(q Query, d domain) *query {
 			spans[j], points = span{s.axes[i].find(r.from), s.axes[i].find(r.to) - 1}, points && r.point
 		}
 		t := s.newTerm(i, spans, d[i].null, points)
+		t.settled = slices.Contains(q.Settled, strings.ToLower(s.axes[i].Name))
 		if s.axes[i].tracked() {
 			t.mask = s.axes[i].maskOf(&t)
 		}

@@ -23,6 +23,9 @@ func (r reading) plus(other reading, times float64) reading {
 // bloomMisses is the share of absent values that a Bloom filter lets through.
 const bloomMisses = 0.01
 
+// maxDictionary is the most values of a dictionary by which Trino skips. It reads a longer one all the same.
+const maxDictionary = 8096
+
 // plan is how a query reads one row group, in shares of its bytes.
 type plan struct {
 	all    float64 // the columns that it needs, and the gaps that are read with them
@@ -67,19 +70,25 @@ func (s *Study) planFor(reads []columnUse, order []int, encodings []Encoding, ro
 	return plan{p.all / offset, p.filter / offset, (head + offset - end) / offset, p.ranges, p.filterRanges}
 }
 
-// sizeSpread is the sizes at which a row group is planned, relative to its expected size. Whether a gap is read turns on
-// a threshold, and real row groups fall on both sides of one that is near.
-var sizeSpread = [...]float64{0.86, 0.93, 1, 1.07, 1.15}
+// A row group is planned at several sizes, relative to its expected one. Whether a gap is read turns on a threshold, and
+// real row groups fall on both sides of one that is near. Those of the present files are known more closely.
+var (
+	sizeSpread    = []float64{0.86, 0.93, 1, 1.07, 1.15}
+	presentSpread = []float64{0.98, 0.99, 1, 1.01, 1.02}
+)
 
 // plansFor returns q's plan for each of arr's classes of row groups.
 func (s *Study) plansFor(q *query, arr *arrangement) []plan {
 	if plans, known := arr.plans[q.projection]; known {
 		return plans
 	}
-	plans := make([]plan, len(arr.classes))
+	plans, spreads := make([]plan, len(arr.classes)), sizeSpread
+	if arr.written {
+		spreads = presentSpread
+	}
 	for i, rows := range arr.classes {
-		mean, n := &plans[i], float64(len(sizeSpread))
-		for _, spread := range sizeSpread {
+		mean, n := &plans[i], float64(len(spreads))
+		for _, spread := range spreads {
 			p := s.planFor(q.reads, arr.order, arr.encodings, rows*spread)
 			*mean = plan{mean.all + p.all/n, mean.filter + p.filter/n, p.margin, mean.ranges + p.ranges/n, mean.filterRanges + p.filterRanges/n}
 		}
@@ -115,7 +124,7 @@ func (s *Study) replayAs(q *query, plans []plan, arr *arrangement) (total readin
 
 // matches estimates how many rows satisfy q.
 func (s *Study) matches(q *query) float64 {
-	rows := s.rows()
+	rows := s.rows() * q.residual
 	for i := range q.terms {
 		rows *= q.terms[i].selectivity(s.axes[q.terms[i].axis])
 	}
@@ -193,39 +202,46 @@ func (f *file) splits() (n float64) {
 // the chance that a row group passes those, and the chance that it holds a matching row.
 func (s *Study) probe(q *query, arr *arrangement, b *block) (bytes, pass, match float64) {
 	rows := b.rows / b.groups
-	pass, held, matching := 1.0, 1.0, rows
+	pass, held, matching, fewest := 1.0, 1.0, rows*q.residual, math.Inf(1)
 	for i := range q.terms {
 		t := &q.terms[i]
 		a, z := s.axes[t.axis], b.zones[t.axis]
+		if t.settled || t.covers(z) { // where every row matches, Trino looks no closer
+			continue
+		}
 		share := t.share(a, z)
 		chance := b.presence[t.axis].chance(t)
-		matching, held = matching*share, held*chance
+		matching, held, fewest = matching*share, held*chance, min(fewest, t.rows)
 		if a.column < 0 {
 			continue
 		}
-		e, present := arr.encodings[a.column], chance*someOf(rows*share)
-		if e.Bloom && t.points {
-			bytes += pass * b.groups * bloomSize(min(rows, a.distinct*a.mass(z.lo, z.hi)))
-			if e.Dictionary == 0 {
-				pass *= min(1, present+bloomMisses*float64(len(t.spans)))
-				continue
-			}
-			bytes += pass * present * b.rows * e.Width * e.Dictionary
-			pass *= present
-		} else if e.Dictionary > 0 {
-			bytes += pass * b.rows * e.Width * e.Dictionary
-			pass *= present
+		e := arr.encodings[a.column]
+		bloom := e.Bloom && t.points
+		if !bloom && e.Dictionary == 0 {
+			continue
+		}
+		before := pass
+		present, values := chance*someOf(rows*share, t.rows), a.distinctIn(z, rows)
+		if bloom {
+			bytes += pass * b.groups * bloomSize(values)
+			pass *= min(1, present+bloomMisses*float64(len(t.spans)))
+		}
+		if bytes += pass * b.rows * e.Width * e.Dictionary; e.Dictionary > 0 && values <= maxDictionary {
+			pass = min(pass, before*present)
 		}
 	}
-	return bytes, pass, min(pass, held*someOf(matching))
+	return bytes, pass, min(pass, held*someOf(matching, fewest))
 }
 
-// someOf is the chance of at least one event, given how many are expected.
-func someOf(expected float64) float64 {
-	if expected > 8 {
+// someOf is the chance that a row group holds any of a table's matching rows, given how many of them it is expected to.
+func someOf(expected, matching float64) float64 {
+	switch {
+	case expected > 8 || expected >= matching:
 		return 1
+	case matching > 50:
+		return 1 - math.Exp(-expected)
 	}
-	return 1 - math.Exp(-expected)
+	return 1 - math.Pow(1-expected/matching, matching)
 }
 
 // bloomSize is the bytes of a filter for so many values: ten bits each, rounded up to a power of two, and at most 1 MiB.

@@ -7,6 +7,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/sastrugi/sastrugi/internal/layout"
+	"github.com/sastrugi/sastrugi/internal/predicate"
 )
 
 // A file of one large row group and one small, with a struct between two narrow columns.
@@ -34,5 +35,59 @@ func TestFieldsOfAStructAndGapsAreReadByEachRowGroupsSize(t *testing.T) {
 		if math.Abs(got.Reported-2*footerRead-c.bytes) > 1 || math.Abs(got.Requests-c.requests) > 0.01 {
 			t.Errorf("%q: %+v, want %.0f bytes and two footers in %.0f requests", c.columns, got, c.bytes, c.requests)
 		}
+	}
+}
+
+func TestTrinoSkipsOnlyByShortDictionaries(t *testing.T) {
+	const all = testGroups * (testGroup + footerRead)
+	for _, c := range []struct {
+		values int
+		skips  bool
+	}{{1000, true}, {20_000, false}} {
+		table := testTable()
+		rows := make([]*layout.Value, table.Sample.Rows)
+		for i := range rows {
+			rows[i] = new(layout.Number(float64(2 * (i % c.values))))
+		}
+		rows[0] = new(layout.Number(1))
+		table.Sample.Columns[0] = layout.NewVector(table.Sample.Columns[0].Field, rows)
+		table.Columns[0].Now.Dictionary = 0.1
+		s := New(table, []Query{testQuery("x", predicate.Eq, 3, 0)}, Reader{MergeDistance: 1 << 20})
+		s.axes[0].rare, s.queries[0].terms[0].sums[1] = 1e-7, 1e-7 // about one row in the table
+		if read := s.replay(s.queries[0], s.present).reported(); (read < all/4) != c.skips {
+			t.Errorf("with %d values, %.0f of %d bytes are read", c.values, read, all)
+		}
+	}
+}
+
+func TestAFilterThatEveryRowPassesCostsNoDictionary(t *testing.T) {
+	table := testTable()
+	table.Columns[0].Now.Dictionary = 0.5
+	for _, f := range table.Partitions[0].Files {
+		f.Bounds[0] = Bounds{Min: new(layout.Number(0)), Max: new(layout.Number(9999)), NoNulls: true}
+	}
+	wide, narrow := testQuery("x", predicate.Ge, 0, 0), testQuery("x", predicate.Ge, 1, 0)
+	settled := wide
+	settled.Columns, settled.Settled = []string{"y"}, []string{"x"}
+	const footers, column = testGroups * footerRead, testGroups * testGroup / 2
+	for i, got := range New(table, []Query{wide, narrow, settled}, Reader{}).Present() {
+		if want := footers + []float64{2, 2.5, 1}[i]*column; math.Abs(got.Reported-want) > 1 {
+			t.Errorf("query %d reads %.0f bytes, want %.0f", i, got.Reported, want)
+		}
+	}
+}
+
+func TestOtherColumnsAreNotLoadedWhereNoRowPassesAnExpression(t *testing.T) {
+	table := testTable()
+	rows := make([]*layout.Value, table.Sample.Rows)
+	for i := range rows {
+		rows[i] = new(layout.Number(float64(i)))
+	}
+	table.Sample.Columns[0] = layout.NewVector(table.Sample.Columns[0].Field, rows)
+	lookup := testQuery("lower(x)", predicate.Eq, 1, 0)
+	lookup.Tested = []string{"x"}
+	const column = testGroups * testGroup / 2
+	if got := New(table, []Query{lookup}, Reader{MergeDistance: -1}).Present()[0].Reported; got < column || got > 1.2*column {
+		t.Errorf("%.0f bytes are read, of two columns of %d", got, column)
 	}
 }

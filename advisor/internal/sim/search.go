@@ -14,6 +14,7 @@ import (
 const (
 	searchColumns = 6   // the most promising columns that sorts and curves are built from
 	searchQueries = 200 // the most queries that a candidate is tried on
+	searchRows    = 400 // the most sampled rows of a row group that it is tried on
 	maxSortKeys   = 3
 	// worthwhile is what a candidate must cost, relative to a simpler one, to be preferred.
 	worthwhile = 0.97
@@ -22,6 +23,7 @@ const (
 // search tries candidates on the earlier queries and remembers what they cost.
 type search struct {
 	*Study
+	rough   *Study // the same, with no more of the sample than it takes to rank candidates of these sizes
 	sizes   Sizes
 	queries []*query
 	ranked  []*axis  // the filtered columns, most promising first
@@ -35,7 +37,7 @@ type search struct {
 }
 
 func (s *Study) newSearch(sizes Sizes) *search {
-	c := &search{Study: s, sizes: sizes, queries: thin(s.train, searchQueries), costs: map[string]float64{}}
+	c := &search{Study: s, rough: s.roughFor(sizes), sizes: sizes, queries: thin(s.train, searchQueries), costs: map[string]float64{}}
 	c.ranked = s.rank(func(q *query, t *term) float64 { return q.weight * q.now * (1 - t.selectivity(s.axes[t.axis])) })
 	// Columns that the present layout serves well cost little now, but must not be forgotten.
 	for _, a := range s.rank(func(q *query, t *term) float64 { return q.weight * (1 - t.selectivity(s.axes[t.axis])) }) {
@@ -47,6 +49,17 @@ func (s *Study) newSearch(sizes Sizes) *search {
 	}
 	c.ranked = c.ranked[:min(len(c.ranked), searchColumns+1)]
 	return c
+}
+
+// roughFor returns the study with at most searchRows sampled rows for each row group of those sizes.
+func (s *Study) roughFor(sizes Sizes) *Study {
+	rough := *s
+	rough.parts = slices.Clone(s.parts)
+	for i, p := range s.parts {
+		groups := math.Ceil(p.rows / s.groupRows(float64(sizes.RowGroup)))
+		rough.parts[i].sample = p.sample.Head(int(groups) * searchRows)
+	}
+	return &rough
 }
 
 // rank orders the columns by the sum of a score over the terms on them, and leaves out those that score nothing.
@@ -72,7 +85,7 @@ func (c *search) cost(l layout.Layout) float64 {
 	key := c.sized(l).Encode()
 	if _, known := c.costs[key]; !known {
 		c.costs[key] = math.Inf(1)
-		if arr, err := c.arrange(c.sized(l), false); err == nil {
+		if arr, err := c.rough.arrange(c.sized(l), false); err == nil {
 			c.costs[key] = c.total(c.queries, arr).bytes * (1 + penalty*c.excessUnder(arr))
 		}
 	}

@@ -106,6 +106,10 @@ type Query struct {
 	Weight  float64 // how many such scans to expect in a day
 	Filter  predicate.Expr
 	Columns []string // nil if unknown
+	// Settled names the columns whose filter the partitions decide, so that it is not tested on rows.
+	Settled []string
+	// Tested names the columns inside the filter's expressions.
+	Tested []string
 	// Scale says, for each partition, how many like it the query reads. It is zero where the partition is pruned.
 	Scale []float64
 	// Reported is what Trino read from the present files. It is zero if unknown.
@@ -136,6 +140,7 @@ type Study struct {
 	random  *rand.Rand
 	// projectionIDs numbers the ways in which queries use the columns.
 	projectionIDs map[string]int
+	patterns      map[string]float64 // the residual of each text search so far
 }
 
 // part is a Partition with its totals and its own copy of the sample.
@@ -146,7 +151,8 @@ type part struct {
 
 // New prepares a study. The same input always gives the same results.
 func New(table Table, queries []Query, reader Reader) *Study {
-	s := &Study{table: table, reader: reader, random: rand.New(rand.NewPCG(1, 2)), projectionIDs: map[string]int{}}
+	s := &Study{table: table, reader: reader, random: rand.New(rand.NewPCG(1, 2)), projectionIDs: map[string]int{},
+		patterns: map[string]float64{}}
 	if table.Heads {
 		table.Sample = spreadOut(table)
 		s.table = table

@@ -28,6 +28,7 @@ import (
 const (
 	maxColumns     = 20 // filtered columns that are sampled
 	sampleBytes    = 256 << 20
+	glanceRows     = 1000
 	minSampleRows  = 20_000
 	maxSampleRows  = 120_000
 	maxPlainSample = 64 << 20 // of the sampled rows, uncompressed
@@ -46,6 +47,8 @@ type Options struct {
 	Joins, Top bool
 	// PresentOnly leaves out what only the simulation of other layouts needs.
 	PresentOnly bool
+	// Glance has only glanceRows sampled, which show what the columns' values are like.
+	Glance bool
 	// Release is that of the user's Trino, or zero if it is not known.
 	Release int
 	// Protects, unless nil, reports whether a scan is of somebody whose queries must not get worse.
@@ -85,6 +88,10 @@ func Take(ctx context.Context, sess *duck.Session, l *lake.Lake, w *recommend.Wo
 	s := &Survey{}
 	scans := slices.Clone(w.Scans)
 	s.Queries = queriesOf(scans, o)
+	specs := specsInUse(w)
+	for i, scan := range scans {
+		s.Queries[i].Settled = settledColumns(w.Table, specs, scan.Filter)
+	}
 	s.Moving = moveWindows(scans, s.Queries)
 	if o.Joins {
 		var err error
@@ -108,7 +115,7 @@ func Take(ctx context.Context, sess *duck.Session, l *lake.Lake, w *recommend.Wo
 	if err := s.readPresent(ctx, w.Table, chosen, fields); err != nil {
 		return nil, err
 	}
-	if err := s.sample(ctx, sess, w, chosen, fields, o.RowGroup); err != nil {
+	if err := s.sample(ctx, sess, w, chosen, fields, o); err != nil {
 		return nil, err
 	}
 	if o.PresentOnly {
@@ -128,6 +135,7 @@ func queriesOf(scans []recommend.Scan, o Options) []sim.Query {
 	for i, scan := range scans {
 		q := sim.Query{Shape: scan.Fingerprint + "/" + strings.Join(scan.Filter.Columns(), ","), Time: scan.Time,
 			Weight: scan.PerDay, Filter: scan.Filter, Columns: scan.Columns, Protected: protected[scan.Fingerprint]}
+		q.Tested = slices.DeleteFunc(testedColumns(scan.Filter), func(name string) bool { return slices.Contains(scan.Filter.Columns(), name) })
 		if q.Columns == nil && scan.Bytes != nil {
 			q.Columns = []string{} // a plan that lists no columns reads none; plain SQL may just not say
 		}
@@ -146,7 +154,7 @@ func queriesOf(scans []recommend.Scan, o Options) []sim.Query {
 func pickFields(schema *iceberg.Schema, queries []sim.Query, wanted []string) []layout.Field {
 	weights := map[string]float64{}
 	for _, q := range queries {
-		for _, name := range append(q.Filter.Columns(), q.Top) {
+		for _, name := range append(testedColumns(q.Filter), q.Top) {
 			weights[name] += q.Weight * max(q.Reported, 1<<20)
 		}
 	}
@@ -202,7 +210,7 @@ func filesOf(w *recommend.Workload, parts []*partition) *lake.Files {
 // fileColumn numbers a sampled row's file, counting through the partitions.
 const fileColumn = "sastrugi_file"
 
-func (s *Survey) sample(ctx context.Context, sess *duck.Session, w *recommend.Workload, parts []*partition, fields []layout.Field, rowGroup int64) error {
+func (s *Survey) sample(ctx context.Context, sess *duck.Session, w *recommend.Workload, parts []*partition, fields []layout.Field, o Options) error {
 	schema, files := s.Table.Schema, filesOf(w, parts)
 	columns := topLevel(schema, fields)
 	var bytes, count, width float64
@@ -222,8 +230,11 @@ func (s *Survey) sample(ctx context.Context, sess *duck.Session, w *recommend.Wo
 		}
 	}
 	s.Table.RowBytes, s.Table.Heads = bytes/max(count, 1), width*count > sampleBytes
-	rel, err := rows.Sample(ctx, sess, w.Table, files, rows.SampleOptions{Columns: columns, WithPath: true, Bytes: sampleBytes,
-		Rows: min(max(int64(bytes)/rowGroup*rowsPerGroup, minSampleRows), maxSampleRows, int64(maxPlainSample/plainWidth)+1)})
+	wanted := min(max(int64(bytes)/o.RowGroup*rowsPerGroup, minSampleRows), maxSampleRows, int64(maxPlainSample/plainWidth)+1)
+	if o.Glance {
+		wanted = min(wanted, glanceRows)
+	}
+	rel, err := rows.Sample(ctx, sess, w.Table, files, rows.SampleOptions{Columns: columns, WithPath: true, Bytes: sampleBytes, Rows: wanted})
 	if err != nil {
 		return err
 	}

@@ -9,9 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -135,6 +137,7 @@ func scansSQL(log string, lastBatch int64) string {
 }
 
 // sampleSQL writes each table's scans of highest priority to a file, as the table's name and an item on each line.
+// The lines are in no order, since sorting rows so wide would take more memory than all the rest.
 // What the gateway rewrote says nothing of the layout's own cost, so its bytes are left out.
 // So are those of Spark's event logs, which are often the sizes of whole files.
 func sampleSQL(scans, path string) string {
@@ -154,8 +157,8 @@ func sampleSQL(scans, path string) string {
 			CASE WHEN is_first AND strlen(sql_text) <= %d AND NOT coalesce(sql_truncated, false)
 				THEN to_json({sql: sql_text, catalog: session_catalog, schema: session_schema})::VARCHAR ELSE '' END)
 		FROM scans JOIN cutoffs USING (table_name) LEFT JOIN (SELECT DISTINCT * FROM firsts) USING (table_name, priority)
-		WHERE priority >= cutoff ORDER BY table_name
-	) TO %s (FORMAT csv, HEADER false, QUOTE '', ESCAPE '')`, scans, maxScans+1, maxFilterLength, maxSQLLength, duck.String(path))
+		WHERE priority >= cutoff
+	) TO %s (FORMAT csv, PRESERVE_ORDER false, HEADER false, QUOTE '', ESCAPE '')`, scans, maxScans+1, maxFilterLength, maxSQLLength, duck.String(path))
 }
 
 func dayTotals(ctx context.Context, sess *duck.Session, scans string) (days map[string][]Total, read int64, err error) {
@@ -182,6 +185,9 @@ type update struct {
 	items []item
 }
 
+// extent is where an item lies in the file that sampleSQL wrote.
+type extent struct{ offset, length int64 }
+
 // readUpdates reads what sampleSQL wrote, and hands it to apply a few tables at a time.
 func readUpdates(path string, apply func([]update) error) error {
 	f, err := os.Open(path)
@@ -189,35 +195,55 @@ func readUpdates(path string, apply func([]update) error) error {
 		return err
 	}
 	defer f.Close()
-	var updates []update
-	var last []byte
-	for lines := bufio.NewReaderSize(f, 1<<20); ; {
-		line, err := lines.ReadBytes('\n')
-		if errors.Is(err, io.EOF) {
-			return apply(updates)
-		} else if err != nil {
-			return err
-		}
-		name, rest, _ := bytes.Cut(line[:len(line)-1], []byte("\t"))
-		if !bytes.Equal(name, last) {
-			if len(updates) == tablesPerCommit {
-				if err := apply(updates); err != nil {
-					return err
-				}
-				updates = nil
-			}
-			updates, last = append(updates, update{}), name
-			if err := json.Unmarshal(name, &updates[len(updates)-1].table); err != nil {
+	extents, err := extentsByTable(f)
+	if err != nil {
+		return err
+	}
+	for names := range slices.Chunk(slices.Sorted(maps.Keys(extents)), tablesPerCommit) {
+		updates := make([]update, len(names))
+		for i, name := range names {
+			if updates[i], err = readUpdate(f, name, extents[name]); err != nil {
 				return err
 			}
 		}
-		it, err := parseItem(rest)
-		if err != nil {
+		if err := apply(updates); err != nil {
 			return err
 		}
-		u := &updates[len(updates)-1]
-		u.items = append(u.items, it)
 	}
+	return nil
+}
+
+// extentsByTable finds the items of each table, by its name in JSON.
+func extentsByTable(f io.Reader) (map[string][]extent, error) {
+	extents, offset := map[string][]extent{}, int64(0)
+	for lines := bufio.NewReaderSize(f, 1<<20); ; {
+		line, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			return extents, nil
+		} else if err != nil {
+			return nil, err
+		}
+		name, rest, _ := bytes.Cut(line[:len(line)-1], []byte("\t"))
+		extents[string(name)] = append(extents[string(name)], extent{offset + int64(len(name)) + 1, int64(len(rest))})
+		offset += int64(len(line))
+	}
+}
+
+func readUpdate(f io.ReaderAt, name string, extents []extent) (u update, err error) {
+	if err := json.Unmarshal([]byte(name), &u.table); err != nil {
+		return u, err
+	}
+	u.items = make([]item, len(extents))
+	for i, e := range extents {
+		line := make([]byte, e.length)
+		if _, err := f.ReadAt(line, e.offset); err != nil {
+			return u, err
+		}
+		if u.items[i], err = parseItem(line); err != nil {
+			return u, err
+		}
+	}
+	return u, nil
 }
 
 func (u update) apply(ctx context.Context, tx *state.Tx, p progress, days []Total) error {

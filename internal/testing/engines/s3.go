@@ -31,7 +31,7 @@ func S3(t testing.TB) S3Server {
 		command: []string{filepath.Join(Conda(t, "minio-server", "minio-server"), "bin", "minio"), "server", "--quiet",
 			"--certs-dir", "certs", "--address", "127.0.0.1:" + port(t, "minio"), s3Data()},
 		env: []string{"MINIO_ROOT_USER=" + s.AccessKey, "MINIO_ROOT_PASSWORD=" + s.SecretKey,
-			"MINIO_BROWSER=off", "MINIO_UPDATE=off", "MINIO_CI_CD=on"},
+			"MINIO_BROWSER=off", "MINIO_UPDATE=off", "MINIO_CI_CD=on", "MINIO_PROMETHEUS_AUTH_TYPE=public"},
 		prepare: func() { must(t, os.MkdirAll(filepath.Join(s3Data(), s.Bucket), 0o755)) },
 		ready:   func() error { return getOK(s.Endpoint + "/minio/health/cluster") },
 	}.ensure(t)
