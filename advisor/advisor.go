@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/sastrugi/sastrugi/advisor/internal/workload"
+	"github.com/sastrugi/sastrugi/index"
 	"github.com/sastrugi/sastrugi/internal/auth"
 	"github.com/sastrugi/sastrugi/internal/duck"
 	"github.com/sastrugi/sastrugi/internal/queue"
@@ -73,6 +74,9 @@ type Options struct {
 	Rewriter Rewriter
 	// Providers add other kinds of advice.
 	Providers []recommend.Provider
+	// Planner, if set, returns a function that rewrites a statement as the gateway would with that prober's indexes.
+	// Indexes and rollups cannot be rehearsed without it.
+	Planner func(*index.Prober) func(ctx context.Context, sql, catalog, schema string) (string, error)
 	// Record, if set, is told of each decision inside the transaction that takes it.
 	Record func(ctx context.Context, tx *state.Tx, actor, action string, r *recommend.Recommendation) error
 	// InScope, if set, reports whether a named scope holds a table.

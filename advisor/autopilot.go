@@ -25,7 +25,7 @@ type Autopilot struct {
 	Budget int64
 	// AllowLosers lets it approve advice that goes over Settings.MaxLoss, or harms somebody in Settings.Protect.
 	AllowLosers bool
-	// RequireRehearsal has it rehearse a layout first, and approve no advice that cannot be rehearsed.
+	// RequireRehearsal has it rehearse advice first, and approve none that cannot be rehearsed.
 	RequireRehearsal bool
 	// RevertRegressions has it revert what it approved, if that is then measured to have made things worse.
 	RevertRegressions bool
@@ -72,9 +72,9 @@ func (a *Advisor) fly(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// rehearseOnce queues the rehearsal of a layout, unless one has been tried since the given time.
+// rehearseOnce queues a rehearsal, unless one has been tried since the given time.
 func (a *Advisor) rehearseOnce(ctx context.Context, r *recommend.Recommendation, since time.Time) error {
-	if r.Kind != recommend.Layout {
+	if !a.canRehearse(r) {
 		return nil
 	}
 	tried, err := a.o.Queue.List(ctx, queue.Filter{Kind: jobRehearse, Key: r.ID, Limit: 1})

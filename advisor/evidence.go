@@ -37,6 +37,8 @@ type layoutAction struct {
 	DeclareSortOrder bool          `json:"declare_sort_order,omitempty"`
 	// Moving names the columns that a moving window falls on. What a query reads by one does not grow with the table.
 	Moving []string `json:"moving,omitempty"`
+	// Optimism is how many times as much new queries read under a learned layout as those that it was learned from.
+	Optimism float64 `json:"optimism,omitempty"`
 }
 
 // layoutActionOf returns the zero action for advice of any other kind.
@@ -50,7 +52,8 @@ func layoutActionOf(r *recommend.Recommendation) (action layoutAction) {
 // layoutAdvice describes a rewrite into the first of the outcomes.
 func (s *study) layoutAdvice(outcomes []*sim.Outcome) (r recommend.Recommendation, err error) {
 	t, best := s.Table, outcomes[0]
-	action := layoutAction{Where: s.survey.Hot, Moving: s.survey.Moving, Properties: s.metricsChanges(best.Layout.ColumnNames())}
+	action := layoutAction{Where: s.survey.Hot, Moving: s.survey.Moving, Properties: s.metricsChanges(best.Layout.ColumnNames()),
+		Optimism: math.Round(100*best.Optimism) / 100}
 	if action.Layout, err = best.Layout.Bind(t.Metadata.CurrentSchema()); err != nil {
 		return r, err
 	}

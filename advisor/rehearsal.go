@@ -1,7 +1,6 @@
 package advisor
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -44,7 +43,7 @@ type rehearseArgs struct {
 	Caller *auth.Principal `json:"caller,omitempty"`
 }
 
-// Rehearse queues a job that measures a proposed layout on copies of a part of its table. The job's result is an
+// Rehearse queues a job that measures proposed advice on copies of a part of its table. The job's result is an
 // Advice with the recommendation. A dry run only checks that it could be queued, and returns nil.
 func (a *Advisor) Rehearse(ctx context.Context, id string, caller auth.Principal, dryRun bool) (*queue.Job, error) {
 	r, err := a.Get(ctx, id)
@@ -75,8 +74,8 @@ func (a *Advisor) mayRead(ctx context.Context, who *auth.Principal, name lake.Na
 // rehearsable returns r's table, or says why r cannot be rehearsed.
 func (a *Advisor) rehearsable(ctx context.Context, r *recommend.Recommendation) (*lake.Table, error) {
 	switch {
-	case r.Kind != recommend.Layout:
-		return nil, fmt.Errorf("%w: %s is %s advice, and only a layout can be rehearsed", ErrInvalid, r.ID, r.Kind)
+	case !a.canRehearse(r):
+		return nil, fmt.Errorf("%w: %s writes no files; only a layout, a new index or a new rollup can be rehearsed", ErrInvalid, r.ID)
 	case r.Status != recommend.Proposed:
 		return nil, fmt.Errorf("recommendation %s on %s is %s, and only proposed advice is rehearsed: %w", r.ID, r.Table, r.Status, recommend.ErrStatus)
 	}
@@ -149,7 +148,7 @@ func (a *Advisor) runRehearsal(ctx context.Context, job *queue.Job) (any, error)
 		return nil, fmt.Errorf("rehearse %s on %s: %w", r.ID, r.Table, err)
 	}
 	r, err = a.store.Update(ctx, r.ID, func(_ *state.Tx, now *recommend.Recommendation) error {
-		if now.Status != recommend.Proposed || !bytes.Equal(now.Action, r.Action) {
+		if now.Status != recommend.Proposed || !sameWork(now, r) {
 			return fmt.Errorf("recommendation %s has changed during its rehearsal: %w", r.ID, recommend.ErrStatus)
 		}
 		attach(now, *result)
@@ -165,13 +164,15 @@ func (a *Advisor) runRehearsal(ctx context.Context, job *queue.Job) (any, error)
 // rehearsal is one run.
 type rehearsal struct {
 	*Advisor
-	job    *queue.Job
-	sess   *duck.Session
-	advice *recommend.Recommendation
-	part   *rehearse.Part
-	trials map[string]*recommend.ShapeTrial // by fingerprint, with sums in place of means
-	notes  []string
-	unlike bool // the copy of the present files may read otherwise than they do
+	job     *queue.Job
+	sess    *duck.Session
+	advice  *recommend.Recommendation
+	part    *rehearse.Part
+	trials  map[string]*recommend.ShapeTrial // by fingerprint, with sums in place of means
+	notes   []string
+	trino   *rehearse.Trino
+	leftOut map[string]int // the queries that were not replayed, by the reason
+	unlike  bool           // the copy of the present files may read otherwise than they do
 }
 
 func (a *Advisor) rehearse(ctx context.Context, job *queue.Job, r *recommend.Recommendation, caller *auth.Principal) (*recommend.Rehearsal, error) {
@@ -181,7 +182,7 @@ func (a *Advisor) rehearse(ctx context.Context, job *queue.Job, r *recommend.Rec
 	}
 	session := a.session(ctx)
 	defer session.Close()
-	h := &rehearsal{Advisor: a, job: job, advice: r, trials: map[string]*recommend.ShapeTrial{}}
+	h := &rehearsal{Advisor: a, job: job, advice: r, trials: map[string]*recommend.ShapeTrial{}, leftOut: map[string]int{}}
 	if h.sess, err = session.get(); err != nil {
 		return nil, err
 	}
@@ -189,6 +190,9 @@ func (a *Advisor) rehearse(ctx context.Context, job *queue.Job, r *recommend.Rec
 	scans, err := a.unseenScans(ctx, h.sess, r)
 	if err != nil {
 		return nil, err
+	}
+	if isDerived(r) {
+		scans = servedBy(r, scans)
 	}
 	if len(scans) == 0 {
 		return nil, errors.New("the search saw every logged query; let more of them run first")
@@ -204,11 +208,14 @@ func (a *Advisor) rehearse(ctx context.Context, job *queue.Job, r *recommend.Rec
 	if h.part = rehearse.Pick(t, files, layoutActionOf(r).Where, filters, a.o.Rehearsals.MaxBytes); h.part.Bytes == 0 {
 		return nil, fmt.Errorf("no file fits in advisor.rehearsal.max_bytes, which is %s", units.Size(a.o.Rehearsals.MaxBytes))
 	}
-	source := "Trino"
-	if a.o.Rehearsals.Trino == "" {
-		source, err = "footers", h.onFooters(ctx, scans)
-	} else {
-		err = h.onTrino(ctx, scans, caller)
+	source := "footers"
+	switch {
+	case a.o.Rehearsals.Trino != "":
+		source, err = "Trino", h.onTrino(ctx, scans, caller)
+	case isDerived(r):
+		err = h.derivedOnFiles(ctx, scans)
+	default:
+		err = h.onFooters(ctx, scans)
 	}
 	if err != nil {
 		return nil, err
@@ -255,9 +262,10 @@ func mix(a, b recommend.Reading, times float64) recommend.Reading {
 }
 
 func (h *rehearsal) result(source string, tableBytes int64) (*recommend.Rehearsal, error) {
+	thinned := h.part.Thinned && !isDerived(h.advice) // indexes and rollups work file by file
 	result := &recommend.Rehearsal{At: h.now().UTC(), Source: source, Bytes: h.part.Bytes, Share: float64(h.part.Bytes) / float64(tableBytes),
-		AnswersAgree: true, Corrected: !h.part.Thinned && !h.unlike, Notes: h.notes}
-	if h.part.Thinned {
+		AnswersAgree: true, Corrected: !thinned && !h.unlike, Notes: h.notes}
+	if thinned {
 		result.Notes = append(result.Notes, "No whole partition fits in advisor.rehearsal.max_bytes. A part of one has fewer row groups to skip, "+
 			"so the saving is understated, and the prediction is left as it was.")
 	}
@@ -284,53 +292,4 @@ func (h *rehearsal) result(source string, tableBytes int64) (*recommend.Rehearsa
 	})
 	result.Reduction = fall(before, after)
 	return result, nil
-}
-
-// attach gives r a rehearsal, and moves the prediction of each shape that was replayed to what that measured.
-func attach(r *recommend.Recommendation, result recommend.Rehearsal) {
-	result.Predicted, result.Shapes = r.PredictedScanReduction, slices.Clone(result.Shapes)
-	// The replays did not pass the gateway, so they say nothing of what a layout adds to an index or a rollup.
-	result.Corrected = result.Corrected && len(r.Evidence.Besides) == 0
-	var all, moved float64
-	for _, e := range r.Evidence.Shapes {
-		all += float64(e.Queries * e.BytesBefore)
-	}
-	for i, trial := range result.Shapes {
-		e := effectOn(r, trial.Fingerprint)
-		if e == nil {
-			continue
-		}
-		result.Shapes[i].Predicted = new(e.Reduction)
-		if result.Corrected && !trial.Joined {
-			moved += float64(e.Queries*e.BytesBefore) * (trial.Reduction - e.Reduction)
-			e.Reduction, e.BytesAfter = trial.Reduction, int64(float64(e.BytesBefore)*(1-trial.Reduction))
-		}
-	}
-	r.Rehearsal = &result
-	if !result.Corrected {
-		return
-	}
-	reduction := min(r.PredictedScanReduction+moved/max(all, 1), 0.999)
-	shift := reduction - r.PredictedScanReduction
-	if r.Evidence.ScannedPerDay == 0 && r.PredictedScanReduction > 0 { // advice from before that was kept
-		r.Evidence.ScannedPerDay = int64(float64(r.SavedBytesPerDay) / r.PredictedScanReduction)
-	}
-	r.SavedBytesPerDay = int64(float64(r.Evidence.ScannedPerDay) * reduction)
-	r.PredictedScanReduction, r.PredictedLow, r.PredictedHigh = reduction, r.PredictedLow+shift, min(r.PredictedHigh+shift, 1)
-	r.Evidence.BytesAfter = int64(float64(r.Evidence.BytesBefore) * (1 - reduction))
-	r.PaybackDays = paybackDays(r)
-	r.Summary = summaryOf(r)
-}
-
-// keepRehearsals carries a rehearsal over to fresh advice that would do the very same.
-func (a *Advisor) keepRehearsals(ctx context.Context, table string, fresh []recommend.Recommendation) error {
-	open, err := a.store.List(ctx, recommend.Filter{Table: table, Kind: recommend.Layout, Statuses: []recommend.Status{recommend.Proposed}})
-	for _, old := range open {
-		for i := range fresh {
-			if old.Rehearsal != nil && bytes.Equal(old.Action, fresh[i].Action) {
-				attach(&fresh[i], *old.Rehearsal)
-			}
-		}
-	}
-	return err
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sastrugi/sastrugi/advisor/internal/rehearse"
+	"github.com/sastrugi/sastrugi/advisor/internal/sim"
 	"github.com/sastrugi/sastrugi/internal/auth"
 	"github.com/sastrugi/sastrugi/internal/testing/laketest"
 	"github.com/sastrugi/sastrugi/lake"
@@ -53,7 +54,7 @@ func TestRehearsalOnFootersIsWhatTheRewriteGives(t *testing.T) {
 	must(0, f.fly(ctx))
 	f.workOff()
 	rehearsed, measured := 1-r.Rehearsal.Shapes[0].Reduction, float64(f.bytesRead(f.draw(1, firstDays)...))/float64(before)
-	if len(f.rewrote) != 1 || math.Abs(rehearsed/measured-1) > 0.2 || effectOn(r, r.Rehearsal.Shapes[0].Fingerprint).Reduction != r.Rehearsal.Shapes[0].Reduction {
+	if len(f.rewrote) != 1 || math.Abs(rehearsed/measured-1) > 0.2 || effectOn(r, r.Rehearsal.Shapes[0].Fingerprint).Reduction != *r.Rehearsal.Shapes[0].Expected {
 		t.Errorf("the loser was rehearsed to read %.2f times as much, and reads %.2f times", rehearsed, measured)
 	}
 }
@@ -88,4 +89,17 @@ func TestCopiesOfAKilledRehearsalAreShownAndRemoved(t *testing.T) {
 		t.Errorf("after a tick: %v, %q", err, left)
 	}
 	source.CheckRows(want)
+}
+
+func TestARehearsalOfUnusualQueriesCorrectsTheShapeInProportion(t *testing.T) {
+	h := &rehearsal{advice: &recommend.Recommendation{}, trials: map[string]*recommend.ShapeTrial{}}
+	scan := func(id string, after float64) modelled {
+		return modelled{recommend.Scan{Fingerprint: "f", Count: 1}, id, sim.Reading{Reported: 100}, sim.Reading{Reported: after}}
+	}
+	// The one query that was replayed is the heaviest, and read a fifth more than the model says.
+	trial := h.add("f", recommend.Reading{Bytes: 100}, recommend.Reading{Bytes: 60})
+	h.extend([]modelled{scan("q", 50), scan("", 50), scan("", 5), scan("", 5)})
+	if math.Abs(*trial.Expected-0.76) > 1e-9 {
+		t.Errorf("the shape is expected to save %g", *trial.Expected)
+	}
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/sastrugi/sastrugi/advisor/internal/rehearse"
 	"github.com/sastrugi/sastrugi/advisor/internal/sim"
-	"github.com/sastrugi/sastrugi/advisor/internal/survey"
 	"github.com/sastrugi/sastrugi/internal/auth"
 	"github.com/sastrugi/sastrugi/internal/duck"
 	"github.com/sastrugi/sastrugi/internal/trinosql"
@@ -61,7 +60,7 @@ func (a *Advisor) unseenScans(ctx context.Context, sess *duck.Session, r *recomm
 			joins: [{column_name: j.column_name, other_table: j.other_table, other_column: j.other_column, dynamic_filter: j.dynamic_filter,
 				via: j.via, other_filter_json: j.other_filter_json::JSON} FOR j IN joins]})::VARCHAR
 		FROM log JOIN picked USING (query_id, query_time, fingerprint) ORDER BY nth, n DESC, fingerprint, scan_index`,
-		rel.SQL, maxReplaysPerShape, r.Evidence.To.UnixMicro(), r.Evidence.HeldOut > 0, sim.HeldOutShare, maxReplays))
+		rel.SQL, maxReplaysPerShape, r.Evidence.To.UnixMicro(), r.Evidence.HeldOut > 0 || isDerived(r), sim.HeldOutShare, maxReplays))
 	if err != nil {
 		return nil, err
 	}
@@ -81,100 +80,82 @@ func (a *Advisor) unseenScans(ctx context.Context, sess *duck.Session, r *recomm
 	return scans, rows.Err()
 }
 
-// onFooters writes the new files to a local folder, and replays the scans against their footers and those of the table's own.
-func (h *rehearsal) onFooters(ctx context.Context, logged []querylog.Row) error {
-	scratch, files, err := h.layOut(ctx, func(properties map[string]string) (*lake.Table, error) {
-		return h.ledger().Folder(ctx, h.job.ID, h.part.Table, h.localScratch(), properties)
-	})
-	if err != nil {
-		return err
-	}
-	if len(files.Data) == 0 {
-		return errors.New("all the rows of the part are deleted")
-	}
-	scans := make([]recommend.Scan, len(logged))
-	for i, row := range logged {
-		scans[i] = recommend.Scan{Scan: row.Scan, Time: row.Time, Fingerprint: row.Fingerprint, TrinoVersion: row.TrinoVersion, Count: 1, PerDay: 1}
-	}
-	slices.SortStableFunc(scans, func(x, y recommend.Scan) int { return x.Time.Compare(y.Time) })
-	h.job.Progress(0, 0, "replaying against the footers")
-	before, err := h.readFooters(ctx, &recommend.Workload{Table: h.part.Table, Files: h.part.Files, Scans: scans})
-	if err != nil {
-		return err
-	}
-	after, err := h.readFooters(ctx, &recommend.Workload{Table: scratch, Files: files, Scans: scans})
-	if err != nil {
-		return err
-	}
-	for i, scan := range scans {
-		h.add(scan.Fingerprint, recommend.Reading{Bytes: before[i].Reported, Requests: before[i].Requests},
-			recommend.Reading{Bytes: after[i].Reported, Requests: after[i].Requests})
-	}
-	h.notes = append(h.notes, "No query was run: the bytes are what Trino would read, going by the footers of the real files. "+
-		"Set advisor.rehearsal.trino to measure them, and the times.")
-	return nil
-}
-
-func (h *rehearsal) readFooters(ctx context.Context, w *recommend.Workload) ([]sim.Reading, error) {
-	l, s := layoutActionOf(h.advice).Layout, &study{run: &run{Advisor: h.Advisor}, Workload: w}
-	surveyed, err := survey.Take(ctx, h.sess, h.o.Lake, w, survey.Options{RowGroup: max(l.RowGroupSize, minSize), Columns: l.ColumnNames(),
-		Joins: h.o.DynamicFilters, Top: h.o.Gateway, Release: trinoRelease(s.version()), PresentOnly: true})
-	if err != nil {
-		return nil, err
-	}
-	if surveyed == nil {
-		return nil, errors.New("the layout has no column that the table has")
-	}
-	return sim.New(surveyed.Table, surveyed.Queries, s.reader()).Present(), nil
-}
-
 // replay is a logged query that may be run.
 type replay struct {
 	querylog.Query
 	*rehearse.Statement
 }
 
-// onTrino fills two scratch tables, and runs each query that may be run on both.
-func (h *rehearsal) onTrino(ctx context.Context, logged []querylog.Row, caller *auth.Principal) error {
-	trino, err := rehearse.NewTrino(h.o.Rehearsals.Trino, replayBytes*h.o.Rehearsals.MaxBytes)
-	if err != nil {
+// onTrino runs each query that may be run, on copies of the part as it is and as the advice would have it.
+func (h *rehearsal) onTrino(ctx context.Context, logged []querylog.Row, caller *auth.Principal) (err error) {
+	if h.trino, err = rehearse.NewTrino(h.o.Rehearsals.Trino, replayBytes*h.o.Rehearsals.MaxBytes); err != nil {
 		return err
 	}
-	leftOut := map[string]int{}
 	defer func() {
-		for _, why := range slices.Sorted(maps.Keys(leftOut)) {
-			h.notes = append(h.notes, fmt.Sprintf("Queries were left out that %s: %d.", why, leftOut[why]))
+		for _, why := range slices.Sorted(maps.Keys(h.leftOut)) {
+			h.notes = append(h.notes, fmt.Sprintf("Queries were left out that %s: %d.", why, h.leftOut[why]))
 		}
 	}()
-	replays := h.prepare(ctx, logged, caller, leftOut)
-	if len(replays) == 0 {
+	replays := h.prepare(ctx, logged, caller)
+	switch {
+	case len(replays) == 0:
 		return nil
+	case isDerived(h.advice):
+		return h.derivedOnTrino(ctx, replays)
 	}
-	copies, err := h.makeCopies(ctx)
+	return h.layoutOnTrino(ctx, replays, logged)
+}
+
+func (h *rehearsal) layoutOnTrino(ctx context.Context, replays []replay, logged []querylog.Row) error {
+	old, err := h.copyPart(ctx)
 	if err != nil {
 		return err
 	}
+	laidOut, files, err := h.layOut(ctx, func(properties map[string]string) (*lake.Table, error) { return h.scratchTable(ctx, properties) })
+	if err != nil {
+		return err
+	}
+	written := make([]iceberg.DataFile, len(files.Data))
+	for i, f := range files.Data {
+		written[i] = f.DataFile
+	}
+	if _, err = laidOut.Commit(ctx, lake.Change{Add: written}); err != nil {
+		return err
+	}
+	// The model goes first, since the replays may take all the time that is left.
+	scans, err := h.model(ctx, logged, laidOut, files)
+	if err != nil {
+		return err
+	}
+	ran, err := h.replay(ctx, replays, func(q replay) ([2]string, error) { return [2]string{q.On(old.Name), q.On(laidOut.Name)}, nil })
+	h.extend(slices.DeleteFunc(scans, func(s modelled) bool { return s.queryID != "" && !ran[s.queryID] }))
+	return err
+}
+
+// replay runs the two texts that sides gives for each query, and returns the ids of those that ran.
+func (h *rehearsal) replay(ctx context.Context, replays []replay, sides func(replay) ([2]string, error)) (map[string]bool, error) {
+	ran := map[string]bool{}
 	for i, q := range replays {
 		h.job.Progress(int64(i), int64(len(replays)), "replaying on Trino")
 		var runs [2]rehearse.Run
-		var err error
+		texts, err := sides(q)
 		for turn := 0; turn < 2 && err == nil; turn++ {
 			side := (i + turn) % 2 // the second to run finds the code compiled, so the sides take turns
-			runs[side], err = trino.Run(ctx, q.On(copies[side]), q.SessionCatalog, q.SessionSchema)
+			runs[side], err = h.trino.Run(ctx, texts[side], q.SessionCatalog, q.SessionSchema)
 		}
 		if failure, own := errors.AsType[rehearse.QueryError](err); own {
-			leftOut[failure.Error()]++
+			h.leftOut[failure.Error()]++
 			continue
 		}
 		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) && len(h.trials) > 0 {
-			leftOut["did not fit in advisor.rehearsal.max_time"] = len(replays) - i
-			return nil
+			h.leftOut["did not fit in advisor.rehearsal.max_time"] = len(replays) - i
+			break
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
 		trial := h.add(q.Fingerprint, runs[0].Reading, runs[1].Reading)
-		trial.Joined = q.Joined
+		trial.Joined, ran[q.QueryID] = q.Joined, true
 		switch {
 		case runs[0].Answer != runs[1].Answer && !q.Open:
 			trial.Answers = answersDiffer
@@ -184,11 +165,11 @@ func (h *rehearsal) onTrino(ctx context.Context, logged []querylog.Row, caller *
 			trial.Answers = answersSame
 		}
 	}
-	return nil
+	return ran, nil
 }
 
 // prepare returns the queries that may be run, and counts the others by the reason.
-func (h *rehearsal) prepare(ctx context.Context, logged []querylog.Row, caller *auth.Principal, leftOut map[string]int) (replays []replay) {
+func (h *rehearsal) prepare(ctx context.Context, logged []querylog.Row, caller *auth.Principal) (replays []replay) {
 	own, verdicts := h.part.Table.Name, map[lake.Name]error{}
 	resolve := func(n trinosql.TableName) (lake.Name, error) {
 		name, known := h.o.Lake.Resolve(n.Catalog, n.Schema, n.Table)
@@ -209,9 +190,9 @@ func (h *rehearsal) prepare(ctx context.Context, logged []querylog.Row, caller *
 		statement, err := rehearse.Prepare(row.SQL, trinosql.Options{Catalog: row.SessionCatalog, Schema: row.SessionSchema, Now: time.Now()}, own, resolve)
 		switch {
 		case row.LiteralsHidden || row.SQLTruncated:
-			leftOut[rehearse.ErrParameters.Error()]++
+			h.leftOut[rehearse.ErrParameters.Error()]++
 		case err != nil:
-			leftOut[err.Error()]++
+			h.leftOut[err.Error()]++
 		default:
 			replays = append(replays, replay{row.Query, statement})
 		}
@@ -219,19 +200,20 @@ func (h *rehearsal) prepare(ctx context.Context, logged []querylog.Row, caller *
 	return replays
 }
 
-// makeCopies returns the scratch table with the part as it lies now, and the one with it in the new layout.
-func (h *rehearsal) makeCopies(ctx context.Context) (names [2]lake.Name, err error) {
-	create := func(properties map[string]string) (*lake.Table, error) {
-		return h.ledger().Table(ctx, h.job.ID, h.part.Table, h.o.Rehearsals.Namespace, properties)
-	}
+func (h *rehearsal) scratchTable(ctx context.Context, properties map[string]string) (*lake.Table, error) {
+	return h.ledger().Table(ctx, h.job.ID, h.part.Table, h.o.Rehearsals.Namespace, properties)
+}
+
+// copyPart returns a scratch table with the part as it lies now.
+func (h *rehearsal) copyPart(ctx context.Context) (*lake.Table, error) {
 	h.job.Progress(0, 0, "copying the present files")
-	old, err := create(nil)
+	old, err := h.scratchTable(ctx, nil)
 	if err != nil {
-		return names, err
+		return nil, err
 	}
 	copied, rewritten, err := h.part.Copy(ctx, h.sess, old)
 	if err != nil {
-		return names, err
+		return nil, err
 	}
 	if rewritten > 0 {
 		h.notes = append(h.notes, fmt.Sprintf("%d of the present files have deleted rows, an earlier partition spec or no field ids. "+
@@ -242,16 +224,7 @@ func (h *rehearsal) makeCopies(ctx context.Context) (names [2]lake.Name, err err
 		h.notes = append(h.notes, "That is over a tenth of them, so the prediction is left as it was.")
 	}
 	if _, err := old.Commit(ctx, lake.Change{Add: copied}); err != nil {
-		return names, err
+		return nil, err
 	}
-	laidOut, files, err := h.layOut(ctx, create)
-	if err != nil {
-		return names, err
-	}
-	written := make([]iceberg.DataFile, len(files.Data))
-	for i, f := range files.Data {
-		written[i] = f.DataFile
-	}
-	_, err = laidOut.Commit(ctx, lake.Change{Add: written})
-	return [2]lake.Name{old.Name, laidOut.Name}, err
+	return old.Refresh(ctx)
 }

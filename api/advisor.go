@@ -147,7 +147,7 @@ func registerRecommendations(s *Server, a *advisor.Advisor) {
 			return decide(ctx, in.ID, d)
 		})
 	}
-	Post(s, "/recommendations/{id}/rehearse", auth.Approver, "Queue a job that measures a proposed layout on copies", func(ctx context.Context, in *rehearseInput) (RehearseReply, error) {
+	Post(s, "/recommendations/{id}/rehearse", auth.Approver, "Queue a job that measures proposed advice on copies", func(ctx context.Context, in *rehearseInput) (RehearseReply, error) {
 		who, _ := auth.From(ctx)
 		job, err := a.Rehearse(ctx, in.ID, who, in.DryRun)
 		if job != nil {

@@ -3,10 +3,12 @@
 package interop
 
 import (
+	"crypto/md5"
 	"fmt"
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -66,5 +68,46 @@ func TestRehearsalOnTrino(t *testing.T) {
 	}
 	if n := trino.Query(t, `SELECT count(*) FROM "visits$snapshots"`).Int(t); n != 1 {
 		t.Errorf("the table has %d snapshots", n)
+	}
+}
+
+// TestRehearsalOfAnIndexAndARollup runs queries on a copy, as they are and as the gateway would send them.
+func TestRehearsalOfAnIndexAndARollup(t *testing.T) {
+	ns, scratch := engines.Namespace(t), engines.Namespace(t)
+	trino := engines.Trino(t).In(ns)
+	trino.Exec(t, `CREATE TABLE orders WITH (partitioning = ARRAY['part']) AS
+		SELECT i % 6 AS part, to_hex(md5(to_utf8(CAST(i AS varchar)))) AS ref, to_hex(sha256(to_utf8(CAST(i AS varchar)))) AS note, i % 5 AS shop
+		FROM (SELECT 1000 * x + y AS i FROM UNNEST(sequence(0, 59)) a(x), UNNEST(sequence(0, 999)) b(y))`)
+	var history strings.Builder
+	for i := range 6 {
+		fmt.Fprintf(&history, "SELECT note FROM iceberg.%s.orders WHERE ref = '%X';\n", ns, md5.Sum(fmt.Append(nil, i)))
+		fmt.Fprintf(&history, "SELECT shop, max(note), count(*) FROM iceberg.%s.orders GROUP BY shop;\n", ns)
+	}
+	path := filepath.Join(t.TempDir(), "history.sql")
+	if err := os.WriteFile(path, []byte(history.String()), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	cli := engines.Configure(t, engines.Config(t)+fmt.Sprintf("advisor:\n  rehearsal: {namespace: %s, trino: %q}\n",
+		scratch, strings.Replace(trino.URL, "//", "//"+trino.User+"@", 1)))
+	cli.CLI(t, "import", path)
+	var advice []recommend.Recommendation
+	cli.JSON(t, &advice, "advise")
+	properties := trino.Query(t, `SELECT * FROM "orders$properties" ORDER BY 1`).String()
+	for _, kind := range []recommend.Kind{recommend.Index, recommend.Rollup} {
+		i := slices.IndexFunc(advice, func(r recommend.Recommendation) bool { return r.Kind == kind })
+		if i < 0 {
+			t.Fatalf("no %s among %d recommendations", kind, len(advice))
+		}
+		var r recommend.Recommendation
+		cli.JSON(t, &r, "rehearse", advice[i].ID)
+		if h := r.Rehearsal; h.Source != "Trino" || !h.Corrected || len(h.Shapes) != 1 || h.Shapes[0].Answers != "same" || h.Shapes[0].Reduction < 0.6 {
+			t.Errorf("%s: %+v", r.Title, h)
+		}
+	}
+	if left := trino.Query(t, "SHOW TABLES FROM iceberg."+scratch); len(left.Rows) > 0 {
+		t.Errorf("left behind: %s", left)
+	}
+	if now := trino.Query(t, `SELECT * FROM "orders$properties" ORDER BY 1`).String(); now != properties {
+		t.Errorf("the table's properties are now %s", now)
 	}
 }

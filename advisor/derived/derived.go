@@ -5,7 +5,6 @@ package derived
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -90,17 +89,17 @@ func (a *advisor) advise(ctx context.Context, sess *duck.Session, w *recommend.W
 	if err != nil {
 		return nil, err
 	}
+	room := a.budget * s.bytes
+	for _, c := range present {
+		room -= c.storage
+	}
 	indexes, err := s.tryIndexes(ctx, sess)
 	if err != nil {
 		return nil, err
 	}
-	rollups, err := s.tryRollups(ctx, sess, a.indexes.Lake, present)
+	rollups, err := s.tryRollups(ctx, sess, a.indexes.Lake, present, room)
 	if err != nil {
 		return nil, err
-	}
-	room := a.budget * s.bytes
-	for _, c := range present {
-		room -= c.storage
 	}
 	return append(s.choose(append(indexes, rollups...), room), s.unused(present)...), nil
 }
@@ -140,12 +139,11 @@ func (p provider) Revert(ctx context.Context, job *queue.Job, t *lake.Table, r *
 }
 
 func (a *advisor) carryOut(ctx context.Context, job *queue.Job, t *lake.Table, r *recommend.Recommendation, reverse bool) error {
-	var action Action
-	if err := json.Unmarshal(r.Action, &action); err != nil || action.Version != actionVersion {
-		return queue.Permanent(fmt.Errorf("recommendation %s was made by another release; ask for advice again", r.ID))
+	action, err := actionOf(r)
+	if err != nil {
+		return queue.Permanent(err)
 	}
 	var work queue.Spec
-	var err error
 	switch drop := action.Drop != reverse; {
 	case action.Rollup == nil:
 		work, err = index.Job(t.Name, index.Reconcile), changeIndexes(ctx, t, action.Indexes, drop)
@@ -168,21 +166,25 @@ func (a *advisor) carryOut(ctx context.Context, job *queue.Job, t *lake.Table, r
 	return err
 }
 
-// changeIndexes finds the columns by field id, since one may have been renamed before a revert.
-func changeIndexes(ctx context.Context, t *lake.Table, indexes []index.Index, drop bool) error {
+func changeIndexes(ctx context.Context, t *lake.Table, indexes []index.Index, drop bool) (err error) {
 	if drop {
-		_, err := index.Drop(ctx, t, indexes...)
-		return err
+		_, err = index.Drop(ctx, t, indexes...)
+	} else if indexes, err = currentIndexes(t, indexes); err == nil {
+		_, err = index.Add(ctx, t, indexes...)
 	}
-	for i, x := range indexes {
+	return err
+}
+
+// currentIndexes finds the columns by field id, since one may have been renamed before a revert.
+func currentIndexes(t *lake.Table, stored []index.Index) (indexes []index.Index, err error) {
+	indexes = make([]index.Index, len(stored))
+	for i, x := range stored {
 		column, _ := currentColumn(t, x)
-		var err error
 		if indexes[i], err = index.On(t, x.Kind, column); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	_, err := index.Add(ctx, t, indexes...)
-	return err
+	return indexes, nil
 }
 
 // currentColumn returns the name that an index's column or expression has now, unless its column has been dropped.

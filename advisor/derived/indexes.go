@@ -74,6 +74,9 @@ func (s *study) indexCandidates(ctx context.Context, sess *duck.Session) ([]*can
 			}
 		}
 	}
+	if err := s.dropLargeBitmaps(ctx, sess, ideas, weights); err != nil {
+		return nil, err
+	}
 	keys := s.heaviest(weights, maxIndexIdeas)
 	var all []index.Index
 	for _, key := range keys {
@@ -104,6 +107,32 @@ func (s *study) indexCandidates(ctx context.Context, sess *duck.Session) ([]*can
 		candidates = append(candidates, s.indexCandidate(s.lacking(ideas[key])...))
 	}
 	return s.affordable(candidates), nil
+}
+
+// dropLargeBitmaps takes from weights the ideas with a bitmap on a column of many values, if a Bloom filter on it
+// would serve all the same reads.
+func (s *study) dropLargeBitmaps(ctx context.Context, sess *duck.Session, ideas map[string][]index.Index, weights map[string]float64) error {
+	served := map[index.Kind]map[int]float64{index.Bloom: {}, index.Bitmap: {}}
+	for key, idea := range ideas {
+		if x := idea[0]; len(idea) == 1 && x.Expression == "" && served[x.Kind] != nil {
+			served[x.Kind][x.FieldID] = weights[key]
+		}
+	}
+	var ids []int
+	for id, weight := range served[index.Bloom] {
+		if weight >= max(served[index.Bitmap][id], minReduction*s.bytesPerDay()) {
+			ids = append(ids, id)
+		}
+	}
+	if err := s.countDistinct(ctx, sess, ids); err != nil {
+		return err
+	}
+	maps.DeleteFunc(weights, func(key string, _ float64) bool {
+		return slices.ContainsFunc(ideas[key], func(x index.Index) bool {
+			return x.Kind == index.Bitmap && slices.Contains(ids, x.FieldID) && s.distinct[x.FieldID] > manyValues
+		})
+	})
+	return nil
 }
 
 func (s *study) indexCandidate(indexes ...index.Index) *candidate {
@@ -158,6 +187,11 @@ func (s *study) tryIndexes(ctx context.Context, sess *duck.Session) ([]*candidat
 	if len(candidates) == 0 {
 		return nil, err
 	}
+	return candidates, s.buildIndexes(ctx, sess, candidates)
+}
+
+// buildIndexes gives each candidate its size and its outcomes, and each read the outcome of the present indexes.
+func (s *study) buildIndexes(ctx context.Context, sess *duck.Session, candidates []*candidate) error {
 	present := index.Defined(s.Table)
 	all := slices.Clone(present)
 	for _, c := range candidates {
@@ -165,7 +199,7 @@ func (s *study) tryIndexes(ctx context.Context, sess *duck.Session) ([]*candidat
 	}
 	trial, err := index.NewTrial(ctx, sess, s.Table, s.trial, all)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer trial.Close()
 	outcomes := func(indexes []index.Index) []outcome {
@@ -190,5 +224,5 @@ func (s *study) tryIndexes(ctx context.Context, sess *duck.Session) ([]*candidat
 			}
 		}
 	}
-	return candidates, ctx.Err()
+	return ctx.Err()
 }

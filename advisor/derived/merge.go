@@ -89,11 +89,12 @@ type drafter struct {
 	*study
 	sess   *duck.Session
 	lake   *lake.Lake
+	room   float64 // the bytes that the budget has left
 	merges int
 }
 
 // drafts returns a rollup for each set of keys that the reads ask for, the heaviest first.
-func (d *drafter) drafts(ctx context.Context, reads []*read) []*draft {
+func (d *drafter) drafts(ctx context.Context, reads []*read) ([]*draft, error) {
 	type kind struct {
 		spec                 rollup.Spec
 		weight, bytes, count float64
@@ -116,29 +117,39 @@ func (d *drafter) drafts(ctx context.Context, reads []*read) []*draft {
 	byKeys := map[string]*draft{}
 	for _, name := range slices.Sorted(maps.Keys(kinds)) {
 		k := kinds[name]
-		if _, err := rollup.Define(ctx, d.lake, d.Table, k.spec); err != nil {
+		definition, err := rollup.Define(ctx, d.lake, d.Table, k.spec)
+		if err != nil {
 			continue // it cannot be exact, and must not spoil those with the same keys
 		}
 		one, keys := &draft{spec: k.spec, weight: k.weight, least: k.bytes / k.count}, fmt.Sprint(k.spec.By, joinsOf(k.spec))
 		if other := byKeys[keys]; other != nil {
 			one = one.with(other)
 		}
+		one.definition = definition // for its keys; try sets it anew
 		byKeys[keys] = one
 	}
 	all := slices.SortedFunc(maps.Values(byKeys), func(a, b *draft) int {
 		return cmp.Or(cmp.Compare(b.weight, a.weight), cmp.Compare(a.spec.Name, b.spec.Name))
 	})
-	return slices.DeleteFunc(all[:min(maxDrafts, len(all))], func(one *draft) bool { return !d.try(ctx, one) })
+	all = all[:min(maxDrafts, len(all))]
+	var keys []int
+	for _, one := range all {
+		keys = append(keys, plainKeys(one.definition)...)
+	}
+	if err := d.countDistinct(ctx, d.sess, keys); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(all, func(one *draft) bool { return !d.try(ctx, one, d.room) }), nil
 }
 
 func (a *draft) with(b *draft) *draft {
 	return &draft{spec: union(a.spec, b.spec), weight: a.weight + b.weight, least: min(a.least, b.least)}
 }
 
-// try reports false for a rollup that cannot be computed, as when a sum overflows.
-func (d *drafter) try(ctx context.Context, one *draft) bool {
+// try reports false for a rollup that cannot be computed, as when a sum overflows, or that surely takes over limit bytes.
+func (d *drafter) try(ctx context.Context, one *draft, limit float64) bool {
 	var err error
-	if one.definition, err = rollup.Define(ctx, d.lake, d.Table, one.spec); err != nil {
+	if one.definition, err = rollup.Define(ctx, d.lake, d.Table, one.spec); err != nil || d.isHopeless(one.definition, limit) {
 		return false
 	}
 	size, err := rollup.TrialSize(ctx, d.sess, d.lake, d.Table, one.definition, d.trial)
@@ -172,7 +183,7 @@ func (d *drafter) mergeTwo(ctx context.Context, a, b *draft) *draft {
 		return nil
 	}
 	d.merges++
-	if !d.try(ctx, both) || both.storage > limit {
+	if !d.try(ctx, both, limit) || both.storage > limit {
 		return nil
 	}
 	return both

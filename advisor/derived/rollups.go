@@ -25,7 +25,7 @@ func tableSize(t *lake.Table) (size float64) {
 }
 
 // tryRollups returns the rollups that the reads ask for, alone and merged, with what each would do for every read.
-func (s *study) tryRollups(ctx context.Context, sess *duck.Session, l *lake.Lake, present []*candidate) (tried []*candidate, err error) {
+func (s *study) tryRollups(ctx context.Context, sess *duck.Session, l *lake.Lake, present []*candidate, room float64) (tried []*candidate, err error) {
 	for _, c := range present {
 		if c.rollup == nil {
 			continue
@@ -42,8 +42,11 @@ func (s *study) tryRollups(ctx context.Context, sess *duck.Session, l *lake.Lake
 	asking := slices.DeleteFunc(slices.Clone(s.reads), func(r *read) bool {
 		return r.shape.stars == nil || r.now.rollups != nil && r.bytes(r.now, noFile) < r.before/2
 	})
-	d := &drafter{study: s, sess: sess, lake: l}
-	drafts := d.drafts(ctx, asking)
+	d := &drafter{study: s, sess: sess, lake: l, room: room}
+	drafts, err := d.drafts(ctx, asking)
+	if err != nil {
+		return nil, err
+	}
 	seen := map[string]bool{}
 	for _, one := range slices.Concat(d.merge(ctx, drafts), drafts) {
 		if _, err := rollup.Find(s.Table, one.spec.Name); seen[one.spec.Name] || err == nil {

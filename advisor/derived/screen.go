@@ -16,7 +16,9 @@ import (
 const (
 	headRows = 1 << 15
 	// screenReads is how many of the reads that an idea would serve are tried on the heads.
-	screenReads = 32
+	// An idea that skips plainShare for the first few needs no more.
+	screenReads, firstReads = 32, 4
+	plainShare              = 0.75
 )
 
 // heads is the first rows of each trial file, in a table of the session. No index can skip a file whose head
@@ -55,7 +57,15 @@ func (h heads) close(ctx context.Context) {
 
 // mostSkipped returns the greatest share of the reads' bytes that indexes on these columns could skip.
 func (h heads) mostSkipped(ctx context.Context, indexes []index.Index, reads []*read) (float64, error) {
-	n := min(screenReads, len(reads))
+	share, err := h.skippedBy(ctx, indexes, reads, min(firstReads, len(reads)))
+	if err != nil || share >= plainShare || len(reads) <= firstReads {
+		return share, err
+	}
+	return h.skippedBy(ctx, indexes, reads, min(screenReads, len(reads)))
+}
+
+// skippedBy tries n of the reads.
+func (h heads) skippedBy(ctx context.Context, indexes []index.Index, reads []*read, n int) (float64, error) {
 	tried, lists, matching, targets := make([]*read, n), make([]string, n), make([]int64, n), make([]any, n)
 	for i := range n {
 		tried[i], targets[i] = reads[i*len(reads)/n], &matching[i]

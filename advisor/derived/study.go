@@ -33,7 +33,9 @@ type study struct {
 	reads  []*read
 
 	shares map[int]float64 // each field's share of the bytes
-	added  float64         // bytes a day
+	// distinct is, for some fields, the share of the trial files' rows that bring a value new to their file.
+	distinct map[int]float64
+	added    float64 // bytes a day
 }
 
 // read is a logged scan.
@@ -48,13 +50,16 @@ type read struct {
 	now             outcome // given the table's present indexes and the advice chosen so far
 }
 
-func newStudy(w *recommend.Workload) *study {
+func newStudy(w *recommend.Workload) *study { return newStudyOn(w, pickByDemand) }
+
+// newStudyOn has pick choose the trial files, given the bytes that are read of each in a day.
+func newStudyOn(w *recommend.Workload, pick func(files []lake.File, demand []float64) []int) *study {
 	s := &study{Workload: w, schema: w.Table.Metadata.CurrentSchema(), bytes: sizeOf(w.Files.Data)}
 	sorted := slices.SortedFunc(slices.Values(w.Files.Data), func(a, b lake.File) int { return cmp.Compare(a.FilePath(), b.FilePath()) })
 	for i := range min(surveyFiles, len(sorted)) {
 		s.survey = append(s.survey, sorted[i*len(sorted)/min(surveyFiles, len(sorted))])
 	}
-	s.shares = s.columnShares()
+	s.shares, s.distinct = s.columnShares(), map[int]float64{}
 	s.added, _ = activity(w.Table)
 	surveyed := max(1, sizeOf(s.survey))
 	kept := map[string][]bool{}
@@ -76,7 +81,7 @@ func newStudy(w *recommend.Workload) *study {
 		}
 		s.reads = append(s.reads, r)
 	}
-	for _, i := range pickByDemand(s.survey, demand) {
+	for _, i := range pick(s.survey, demand) {
 		s.trial = append(s.trial, s.survey[i])
 		for _, r := range s.reads {
 			weight := 0.0

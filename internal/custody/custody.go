@@ -23,6 +23,9 @@ const (
 	RollupProperty  = "sastrugi.rollup-of"
 )
 
+// RehearsalPrefix starts the name of each scratch table that a rehearsal makes.
+const RehearsalPrefix = "sastrugi_rehearsal_"
+
 // The errors that an Objection wraps. Package lake exports them.
 var (
 	ErrRefused     = errors.New("commit refused")

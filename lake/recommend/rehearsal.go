@@ -2,7 +2,7 @@ package recommend
 
 import "time"
 
-// Rehearsal is what logged queries read from a part of the table as it is, and from the same rows in the proposed layout.
+// Rehearsal is what logged queries read from a part of the table as it is, and from the same rows as the advice would have them.
 type Rehearsal struct {
 	At     time.Time `json:"at"`
 	Source string    `json:"source" doc:"Trino, or footers if the queries were replayed against the footers of the files."`
@@ -26,7 +26,8 @@ type ShapeTrial struct {
 	After       Reading  `json:"after"`
 	Reduction   float64  `json:"reduction" doc:"In bytes; negative for a shape that loses."`
 	Predicted   *float64 `json:"predicted_reduction,omitempty"`
-	Joined      bool     `json:"joined,omitempty" doc:"The figures include other tables, so they do not correct the prediction."`
+	Expected    *float64 `json:"expected_reduction,omitempty" doc:"For all of the shape's queries, going by how the replayed ones compare with those."`
+	Joined      bool     `json:"joined,omitempty" doc:"The figures include other tables."`
 	Answers     string   `json:"answers,omitempty" enum:"same,open,different" doc:"open: they differ, as this SQL's may from run to run."`
 }
 

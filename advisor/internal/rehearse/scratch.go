@@ -80,11 +80,22 @@ func definitionLike(t *lake.Table, more map[string]string) lake.Definition {
 	return lake.Definition{Schema: t.Metadata.CurrentSchema(), Spec: new(t.Metadata.PartitionSpec()), Properties: properties}
 }
 
-// Table creates an empty table like t, with more properties, in another namespace of t's catalog.
-func (l Ledger) Table(ctx context.Context, job int64, t *lake.Table, namespace string, more map[string]string) (*lake.Table, error) {
+// Reserve returns the name for a scratch table that the caller will create, and mark as Sastrugi's own.
+func (l Ledger) Reserve(ctx context.Context, job int64, t *lake.Table, namespace string) (lake.Name, error) {
+	s, err := l.reserve(ctx, job, t, namespace)
+	return s.Name, err
+}
+
+func (l Ledger) reserve(ctx context.Context, job int64, t *lake.Table, namespace string) (Scratch, error) {
 	s := newScratch(job, t)
 	s.Name = lake.Name{Catalog: t.Name.Catalog, Namespace: namespace, Table: s.ID}
-	if err := l.record(ctx, s, true); err != nil {
+	return s, l.record(ctx, s, true)
+}
+
+// Table creates an empty table like t, with more properties, in another namespace of t's catalog.
+func (l Ledger) Table(ctx context.Context, job int64, t *lake.Table, namespace string, more map[string]string) (*lake.Table, error) {
+	s, err := l.reserve(ctx, job, t, namespace)
+	if err != nil {
 		return nil, err
 	}
 	def := definitionLike(t, more)

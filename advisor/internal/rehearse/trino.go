@@ -15,6 +15,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/sastrugi/sastrugi/internal/custody"
 	"github.com/sastrugi/sastrugi/internal/retry"
 	"github.com/sastrugi/sastrugi/lake/recommend"
 )
@@ -23,7 +24,7 @@ import (
 // By the two together, capture keeps replays out of the query log.
 const (
 	Source = "sastrugi-rehearsal"
-	Prefix = "sastrugi_rehearsal_"
+	Prefix = custody.RehearsalPrefix
 )
 
 const (

@@ -242,6 +242,7 @@ type query struct {
 	projection int         // the same for queries whose reads are
 	factor     float64     // what Trino reported for its shape, over what the model gives
 	weight     float64     // within the set that it belongs to, with factor applied
+	flattered  float64     // the share by which a query like it reads more under a tree that has not seen it
 	now        float64     // the model's bytes under the present layout
 	shown      float64     // the part of those that Trino would report
 	requests   float64

@@ -127,10 +127,13 @@ type Outcome struct {
 	// ServedBefore and ServedAfter also count what Trino reads and does not report. Like the requests, they are for a day.
 	ServedBefore, ServedAfter     float64
 	RequestsBefore, RequestsAfter float64
+	// Optimism, for a Final tree, is After as a multiple of what the logged queries themselves would read.
+	Optimism float64
 
 	arrangement *arrangement
-	queries     []*query // that it rests on
-	cost        float64  // ServedAfter, as it was compared
+	control     *arrangement // of a tree: the best sort or curve of the same sizes
+	queries     []*query     // that it rests on
+	cost        float64      // ServedAfter, as it was compared
 }
 
 // Reduction is the share of the bytes that the layout saves. It is negative for a loss.
@@ -177,7 +180,7 @@ func (s *Study) score(l layout.Layout, perFile bool) (*Outcome, error) {
 }
 
 // Final returns the prediction to give for a layout that was chosen. trial, unless nil, says how its columns compress.
-// A sort or a curve has too few parts to have been fitted to single queries, so all of them count for it.
+// A sort or a curve has too few parts to have been fitted to single queries, so all of them count for it as they are.
 func (s *Study) Final(o *Outcome, trial *Trial) (*Outcome, error) {
 	arr, queries := o.arrangement, s.test
 	if trial != nil {
@@ -191,9 +194,14 @@ func (s *Study) Final(o *Outcome, trial *Trial) (*Outcome, error) {
 	}
 	if o.Layout.Tree == nil {
 		queries = s.queries
+	} else if o.control != nil {
+		queries = s.withOptimism(o.arrangement, o.control)
 	}
 	final := s.outcome(o.Layout, arr, queries, true)
 	final.Compared = o.Compared
+	if flattered := s.total(s.queries, arr).reported(); o.Layout.Tree != nil && flattered > 0 {
+		final.Optimism = max(1, final.After/flattered)
+	}
 	return final, nil
 }
 
@@ -230,7 +238,7 @@ func (s *Study) outcome(l layout.Layout, arr *arrangement, queries []*query, asR
 	for _, group := range byShape(queries) {
 		shape, draws := Shape{Example: group[0].index, Protected: group[0].Protected}, make([]Shape, len(group))
 		for i, q := range group {
-			r := s.replay(q, arr)
+			r := reading{}.plus(s.replay(q, arr), 1+q.flattered)
 			d := drawOf(q, r)
 			draws[i], shape.PerDay, shape.Before, shape.After = d, shape.PerDay+d.PerDay, shape.Before+d.Before, shape.After+d.After
 			o.ServedBefore, o.ServedAfter = o.ServedBefore+q.now*q.weight, o.ServedAfter+r.bytes*q.weight

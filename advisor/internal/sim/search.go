@@ -141,6 +141,9 @@ func (s *Study) Search(sizes Sizes, orderColumns bool) ([]*Outcome, error) {
 		if orderColumns {
 			o = s.WithColumnOrder(o)
 		}
+		if l.Tree != nil { // it is the last
+			o.control = outcomes[chosen].arrangement
+		}
 		if outcomes = append(outcomes, o); o.cost < worthwhile*outcomes[chosen].cost {
 			chosen = i
 		}

@@ -47,9 +47,9 @@ function decisions(r) {
   const effect = r.statement ? 'This only records the decision: you run the statement yourself.'
     : `This queues a job on ${r.table} that works through about ${bytes(r.cost_bytes)}. The table’s rows do not change.`;
   return [
-    r.status === 'proposed' && r.kind === 'layout' && action('Rehearse', {
+    r.status === 'proposed' && ['layout', 'index', 'rollup'].includes(r.kind) && r.cost_bytes > 0 && action('Rehearse', {
       role: 'approver', title: `Rehearse: ${r.title}`,
-      about: 'This copies a part of the table in the new layout, replays logged queries on it, and removes the copies. The table is only read.',
+      about: 'This makes the change to a copy of a part of the table, replays logged queries on it, and removes the copies. The table is only read.',
       run: () => post(path`/recommendations/${r.id}/rehearse`).then((reply) => showJob(reply.job)),
     }),
     open && decide('Reject', 'reject', 'The table is left as it is.', ''),

@@ -34,6 +34,7 @@ func (a *App) wireAdvisor(context.Context) error {
 		},
 		Lake: a.Lake, State: a.State, Queue: a.Queue, Log: a.Log, Duck: duck.Options{Memory: int64(cfg.Memory), TempDir: a.Dir("scratch")},
 		Rewriter: bridge.Rewriter(a.Optimizer, a.Queue), Providers: a.advice, Compact: a.Optimizer.Compact, Land: a.Capture.Land,
+		Planner: bridge.RehearsalPlanner(a.Lake, duck.Options{Memory: int64(a.Config.Index.Memory), TempDir: a.Dir("scratch")}),
 		InScope: a.Scopes.Contains, MayRead: acl.New(a.Lake, a.Config.Auth.Readers).MayRead, Retain: retain.In(a.Trash),
 		Record: func(ctx context.Context, tx *state.Tx, actor, action string, r *recommend.Recommendation) error {
 			detail := map[string]string{"recommendation": r.ID, "title": r.Title}

@@ -5,9 +5,11 @@ package bridge
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/sastrugi/sastrugi/index"
+	"github.com/sastrugi/sastrugi/internal/custody"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/monitor"
 )
@@ -51,6 +53,9 @@ func ToRollups(r rollups) monitor.Handler {
 // ToIndexes has indexes follow their tables, and puts those of a dropped table in the trash.
 func ToIndexes(indexes *index.Service, files IndexFiles) monitor.Handler {
 	return func(ctx context.Context, e monitor.Event) error {
+		if strings.HasPrefix(e.Table.Table, custody.RehearsalPrefix) { // a rehearsal builds its own, in scratch
+			return nil
+		}
 		if e.Kind == monitor.Dropped {
 			return files.discardDropped(ctx, e.Table, e.UUID)
 		}

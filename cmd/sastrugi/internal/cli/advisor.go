@@ -152,7 +152,7 @@ func (c *cli) showRecommendation(r *recommend.Recommendation) {
 	}
 	switch {
 	case r.ID == "":
-	case r.Status == recommend.Proposed && r.Kind == recommend.Layout && r.Rehearsal == nil:
+	case r.Status == recommend.Proposed && r.CostBytes > 0 && r.Rehearsal == nil:
 		c.say("\nMeasure it first with: sastrugi rehearse %s\nApprove it with: sastrugi approve %[1]s", r.ID)
 	case r.Status == recommend.Proposed:
 		c.say("\nApprove it with: sastrugi approve %s", r.ID)

@@ -16,8 +16,8 @@ import (
 func (c *cli) rehearseCommand() *cobra.Command {
 	return c.changes(&cobra.Command{
 		Use:   "rehearse ID",
-		Short: "Measure a proposed layout on copies of a part of its table",
-		Long: "Measure a proposed layout on copies of a part of its table, and correct its prediction.\n\n" +
+		Short: "Measure a proposed layout, index or rollup on copies of a part of its table",
+		Long: "Measure a proposed layout, index or rollup on copies of a part of its table, and correct its prediction.\n\n" +
 			"Logged queries are replayed on the Trino in advisor.rehearsal, or else against the footers of the new files.\n" +
 			"The table itself is only read, and the copies are removed afterwards.",
 		Args: cobra.ExactArgs(1),
