@@ -18,6 +18,7 @@ type arrangement struct {
 	encodings []Encoding // of each column
 	order     []int      // of those in a row group
 	groupRows float64    // in a typical row group
+	pairs     []pairs    // for each axis
 	written   bool       // its files exist
 
 	classes []float64      // the rows in row groups of about the same size
@@ -67,6 +68,7 @@ type file struct {
 type block struct {
 	rows, bytes float64
 	groups      float64
+	partition   float64 // its partition's share of the rows
 	zones       []zone
 	presence    []presence // for each axis
 	class       int        // in arrangement.classes
@@ -85,16 +87,21 @@ func (s *Study) presentArrangement() *arrangement {
 		return z
 	}
 	var rows, squares float64
-	for _, p := range s.table.Partitions {
+	for i, p := range s.table.Partitions {
 		var files []file
+		var sampled [][]int32 // the sample does not say which row group a row came from
 		for _, f := range p.Files {
 			out := file{bytes: f.Bytes, footer: f.Footer, copies: f.Copies, zones: zones(f.Bounds), unlisted: f.Unlisted}
 			values := s.presenceOfFile(f, out.zones)
 			for _, g := range f.Groups {
-				out.blocks = append(out.blocks, block{rows: g.Rows, bytes: g.Bytes, groups: 1, zones: zones(g.Bounds), presence: values})
+				out.blocks = append(out.blocks, block{rows: g.Rows, bytes: g.Bytes, groups: 1, partition: s.parts[i].rows / s.rows(),
+					zones: zones(g.Bounds), presence: values})
 				rows, squares = rows+g.Rows, squares+g.Rows*g.Rows
 			}
-			files = append(files, out)
+			files, sampled = append(files, out), append(sampled, f.Sample)
+		}
+		if !s.table.Heads {
+			s.countPairs(arr, s.table.Sample, sampled)
 		}
 		arr.parts = append(arr.parts, files)
 	}
@@ -167,8 +174,11 @@ func (s *Study) arrangeAt(l layout.Layout, perFile bool, width float64, trial *T
 		files := cut(runs, arr.groupRows/scale, fileRows)
 		sampled := slices.Concat(files...)
 		blocks := s.measure(p.sample, sampled, scale, arr.groupRows, entropy)
+		s.countPairs(arr, p.sample, sampled)
+		share := p.rows / s.rows()
 		for i, b := range blocks {
 			var leaf *layout.Node
+			blocks[i].partition = share
 			if rows, squares = rows+b.rows, squares+b.rows*b.rows/b.groups; l.Tree != nil {
 				leaf = s.confine(b.zones, l.Tree, p.sample, sampled[i])
 			}

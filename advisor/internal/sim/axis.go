@@ -22,6 +22,7 @@ type axis struct {
 	rare     float64        // the share of a value that the sample holds at most once
 	distinct float64        // an estimate for the whole table
 	extent   zone           // of the present files, or of the sample if they do not say
+	lookedUp bool           // it has too many values to track, and queries ask for single ones
 	leading  bool           // the present row groups are nearly in its order
 }
 
@@ -286,6 +287,8 @@ func (s *Study) compile(q Query, d domain) *query {
 		t.settled = slices.Contains(q.Settled, strings.ToLower(s.axes[i].Name))
 		if s.axes[i].tracked() {
 			t.mask = s.axes[i].maskOf(&t)
+		} else if points && len(spans) == 1 {
+			s.axes[i].lookedUp = true
 		}
 		c.terms = append(c.terms, t)
 	}

@@ -198,11 +198,15 @@ func (f *file) splits() (n float64) {
 	return n
 }
 
+// noTerm stands for a filter that any number of rows match.
+var noTerm = term{rows: math.MaxFloat64}
+
 // probe looks at a block that its bounds admit. It returns the bytes of Bloom filters and dictionaries that Trino reads,
 // the chance that a row group passes those, and the chance that it holds a matching row.
 func (s *Study) probe(q *query, arr *arrangement, b *block) (bytes, pass, match float64) {
 	rows := b.rows / b.groups
-	pass, held, matching, fewest := 1.0, 1.0, rows*q.residual, math.Inf(1)
+	pass, held, matching := 1.0, 1.0, rows*q.residual
+	rarest := &noTerm
 	for i := range q.terms {
 		t := &q.terms[i]
 		a, z := s.axes[t.axis], b.zones[t.axis]
@@ -211,7 +215,10 @@ func (s *Study) probe(q *query, arr *arrangement, b *block) (bytes, pass, match 
 		}
 		share := t.share(a, z)
 		chance := b.presence[t.axis].chance(t)
-		matching, held, fewest = matching*share, held*chance, min(fewest, t.rows)
+		matching, held = matching*share, held*chance
+		if t.rows < rarest.rows {
+			rarest = t
+		}
 		if a.column < 0 {
 			continue
 		}
@@ -221,7 +228,7 @@ func (s *Study) probe(q *query, arr *arrangement, b *block) (bytes, pass, match 
 			continue
 		}
 		before := pass
-		present, values := chance*someOf(rows*share, t.rows), a.distinctIn(z, rows)
+		present, values := chance*t.chanceIn(arr, b, rows*share), a.distinctIn(z, rows)
 		if bloom {
 			bytes += pass * b.groups * bloomSize(values)
 			pass *= min(1, present+bloomMisses*float64(len(t.spans)))
@@ -230,7 +237,7 @@ func (s *Study) probe(q *query, arr *arrangement, b *block) (bytes, pass, match 
 			pass = min(pass, before*present)
 		}
 	}
-	return bytes, pass, min(pass, held*someOf(matching, fewest))
+	return bytes, pass, min(pass, held*rarest.chanceIn(arr, b, matching))
 }
 
 // someOf is the chance that a row group holds any of a table's matching rows, given how many of them it is expected to.

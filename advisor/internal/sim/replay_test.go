@@ -91,3 +91,27 @@ func TestOtherColumnsAreNotLoadedWhereNoRowPassesAnExpression(t *testing.T) {
 		t.Errorf("%.0f bytes are read, of two columns of %d", got, column)
 	}
 }
+
+func TestALookupFindsItsRowsTogetherWhereTheOrderGathersThem(t *testing.T) {
+	groupsRead := func(ofX func(x, row int) int) float64 {
+		table := testTable()
+		xs, ys := make([]*layout.Value, table.Sample.Rows), make([]*layout.Value, table.Sample.Rows)
+		for row := range xs {
+			x := row / 2
+			xs[row], ys[row] = new(layout.Number(float64(x))), new(layout.Number(float64(ofX(x, row))))
+		}
+		table.Sample.Columns = []*layout.Vector{layout.NewVector(table.Sample.Columns[0].Field, xs), layout.NewVector(table.Sample.Columns[1].Field, ys)}
+		s := New(table, []Query{testQuery("x", predicate.Eq, 5000, 0)}, Reader{})
+		arr, err := s.arrange(layout.Layout{Kind: layout.Linear, Columns: []layout.Column{{Name: "y"}}, Bloom: []string{"x"},
+			FileSize: testSizes.File, RowGroupSize: testSizes.RowGroup}, false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return s.replay(s.queries[0], arr).groups
+	}
+	gathered := groupsRead(func(x, _ int) int { return x * 7919 % 1000 })
+	strewn := groupsRead(func(_, row int) int { return row * 7919 % 1000 })
+	if gathered > 8 || strewn < testGroups*0.9 {
+		t.Errorf("%.1f row groups are read if y follows from x, and %.1f if not", gathered, strewn)
+	}
+}
