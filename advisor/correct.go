@@ -78,6 +78,6 @@ func sameWork(x, y *recommend.Recommendation) bool {
 		return x.Kind == y.Kind && x.Key == y.Key
 	}
 	a, b := layoutActionOf(x), layoutActionOf(y)
-	a.Optimism = b.Optimism
+	a.Optimism, a.StorageBytes = b.Optimism, b.StorageBytes
 	return reflect.DeepEqual(a, b)
 }

@@ -39,6 +39,8 @@ type layoutAction struct {
 	Moving []string `json:"moving,omitempty"`
 	// Optimism is how many times as much new queries read under a learned layout as those that it was learned from.
 	Optimism float64 `json:"optimism,omitempty"`
+	// StorageBytes is how much larger the rewritten files would be, if that is noticeable.
+	StorageBytes int64 `json:"storage_bytes,omitempty"`
 }
 
 // layoutActionOf returns the zero action for advice of any other kind.
@@ -54,6 +56,9 @@ func (s *study) layoutAdvice(outcomes []*sim.Outcome) (r recommend.Recommendatio
 	t, best := s.Table, outcomes[0]
 	action := layoutAction{Where: s.survey.Hot, Moving: s.survey.Moving, Properties: s.metricsChanges(best.Layout.ColumnNames()),
 		Optimism: math.Round(100*best.Optimism) / 100}
+	if growth := s.sim.Growth(best) - 1; growth >= noticeable {
+		action.StorageBytes = int64(growth * float64(s.survey.HotBytes))
+	}
 	if action.Layout, err = best.Layout.Bind(t.Metadata.CurrentSchema()); err != nil {
 		return r, err
 	}
@@ -221,6 +226,8 @@ func (s *study) notes(action layoutAction, o *sim.Outcome) []string {
 	add(true, "The store would serve the average query %s in %.0f requests, instead of %s in %.0f. That includes what Trino reads, "+
 		"and does not report, for row groups that it then skips.",
 		units.Bytes(int64(o.ServedAfter/perDay)), o.RequestsAfter/perDay, units.Bytes(int64(o.ServedBefore/perDay)), o.RequestsBefore/perDay)
+	add(action.StorageBytes > 0, "The rewritten files would take about %s instead of %s, since the rows compress worse in the new order.",
+		units.Bytes(s.survey.HotBytes+action.StorageBytes), units.Bytes(s.survey.HotBytes))
 	add(trinoRelease(s.version()) >= pageSkippingRelease, "Trino %s also skips pages inside row groups. That is not modelled, so a sorted table may "+
 		"read less than predicted, both now and afterwards.", s.version())
 	add(s.reader().Unsplit, "The logged queries ran on %s, so the prediction is of what that would read.", s.version())

@@ -49,7 +49,7 @@ func TestBenchAdvisorTPCDS(t *testing.T) { advisorRun(t, advisorTPCDS) }
 func TestBenchAdvisorSaaS(t *testing.T)      { advisorRunOnDefaults(t, advisorSaaS) }
 func TestBenchAdvisorTrips(t *testing.T)     { advisorRunOnDefaults(t, advisorTrips) }
 func TestBenchAdvisorLoans(t *testing.T)     { advisorRunOnDefaults(t, advisorLoans) }
-func TestBenchAdvisorParcels(t *testing.T)   { advisorRunOnDefaults(t, advisorParcels) }
+func TestBenchAdvisorMessages(t *testing.T)  { advisorRunOnDefaults(t, advisorMessages) }
 func TestBenchAdvisorCallsOnS3(t *testing.T) { advisorRunOnDefaults(t, advisorCalls) }
 
 func advisorMust[T any](v T, err error) T {

@@ -134,7 +134,7 @@ func (s *Study) Search(sizes Sizes, orderColumns bool) ([]*Outcome, error) {
 	var outcomes []*Outcome
 	chosen := 0
 	for i, l := range finalists {
-		o, err := s.Score(c.withoutIdleBlooms(l))
+		o, err := s.Score(c.withBlooms(l))
 		if err != nil {
 			return nil, err
 		}
@@ -292,9 +292,8 @@ func reweighed(l layout.Layout, i, by int) layout.Layout {
 	return l
 }
 
-// chooseBlooms picks the columns that are looked up by value, where a Bloom filter clearly pays in an unordered table.
-// The order is then free to serve the other columns.
-func (c *search) chooseBlooms() {
+// bloomCandidates returns the costliest few of the columns that are looked up by value.
+func (c *search) bloomCandidates() (names []string) {
 	lookedUp := c.rank(func(q *query, t *term) float64 {
 		if a := c.axes[t.axis]; t.points && a.distinct > 1000 && takesBloom(a.Type) && a.column >= 0 && !c.table.Columns[a.column].Nested {
 			return q.weight
@@ -302,21 +301,31 @@ func (c *search) chooseBlooms() {
 		return 0
 	})
 	for _, a := range lookedUp[:min(3, len(lookedUp))] {
+		names = append(names, a.Name)
+	}
+	return names
+}
+
+// chooseBlooms picks the columns on which a Bloom filter clearly pays in an unordered table.
+// The order is then free to serve the other columns.
+func (c *search) chooseBlooms() {
+	for _, name := range c.bloomCandidates() {
 		before, cost := c.bloom, c.cost(layout.Layout{})
-		if c.bloom = append(slices.Clone(before), a.Name); c.cost(layout.Layout{}) > 0.9*cost {
+		if c.bloom = append(slices.Clone(before), name); c.cost(layout.Layout{}) > 0.9*cost {
 			c.bloom = before
 		}
 	}
 }
 
-// withoutIdleBlooms sizes l, and drops the Bloom filters that its order leaves little to do.
-func (c *search) withoutIdleBlooms(l layout.Layout) layout.Layout {
+// withBlooms sizes l, and gives it just the Bloom filters that pay under its order.
+func (c *search) withBlooms(l layout.Layout) layout.Layout {
 	all := c.bloom
 	defer func() { c.bloom = all }()
-	for _, name := range all {
-		before, cost := c.bloom, c.cost(l)
-		if c.bloom = slices.DeleteFunc(slices.Clone(before), func(other string) bool { return other == name }); cost < 0.9*c.cost(l) {
-			c.bloom = before
+	for _, name := range c.bloomCandidates() {
+		c.bloom = slices.DeleteFunc(slices.Clone(c.bloom), func(other string) bool { return other == name })
+		without, cost := c.bloom, c.cost(l)
+		if c.bloom = append(slices.Clone(without), name); c.cost(l) > 0.95*cost {
+			c.bloom = without
 		}
 	}
 	return c.sized(l)

@@ -8,8 +8,8 @@ import (
 )
 
 // Sizes and order depend on each other: no order helps in a partition of one row group, and small row groups bring
-// columns so close that Trino reads the gaps between them. So orders are searched at one size, the best of them are tried
-// at all, and the search is repeated where they do best.
+// columns so close that Trino reads the gaps between them. So the saving may have several peaks, each with another order.
+// Orders are searched at each size at which gaps matter, and at smaller ones for as long as that helps.
 
 const (
 	// sizeTolerance is the share of the bytes that smaller sizes must save besides, since they cost writers, planners
@@ -18,6 +18,8 @@ const (
 	// usualRowGroup is the size at which a search starts, unless that leaves a partition under enoughGroups.
 	usualRowGroup = 2 << 20
 	enoughGroups  = 12
+	// wideRowGroup is the size above which the gaps between columns are mostly too long to be read.
+	wideRowGroup = 16 << 20
 )
 
 // Found is the result of a search.
@@ -56,11 +58,23 @@ func (s *Study) SearchSizes(options []Sizes, orderColumns bool) (*Found, error) 
 		}
 		found.scored = append(found.scored, resized...)
 	}
-	next := sizesOf(pick(found.scored))
-	if next == options[start] && first[0].Layout.Tree != nil {
-		next = options[min(start+1, len(options)-1)]
+	for _, sizes := range options[:start] {
+		if sizes.RowGroup > wideRowGroup {
+			continue
+		}
+		if err := search(sizes); err != nil {
+			return nil, err
+		}
 	}
-	if err := search(next); err != nil {
+	cheapest := func() Sizes {
+		return sizesOf(slices.MinFunc(found.scored, func(a, b *Outcome) int { return cmp.Compare(a.cost, b.cost) }))
+	}
+	for i := start + 1; i < len(options) && cheapest().RowGroup <= options[i-1].RowGroup; i++ {
+		if err := search(options[i]); err != nil {
+			return nil, err
+		}
+	}
+	if err := search(sizesOf(pick(found.scored))); err != nil {
 		return nil, err
 	}
 	chosen := pick(found.scored)

@@ -135,7 +135,7 @@ func addedPerMonth(t *lake.Table, now time.Time) float64 {
 	return float64(added) * float64(month) / float64(max(span, units.Day))
 }
 
-// derivedAction is what the action of advice on an index or a rollup says of its costs.
+// derivedAction is what the action of advice on an index or a rollup says of its costs. A layout's may give storage too.
 type derivedAction struct {
 	Drop              bool    `json:"drop"`
 	StorageBytes      float64 `json:"storage_bytes"`
@@ -153,9 +153,9 @@ func appraise(r *recommend.Recommendation, p config.Prices, rate, added float64)
 
 	var derived derivedAction
 	upkept, replaced := 0.0, 0.0
+	_ = json.Unmarshal(r.Action, &derived) // an action that says nothing of them costs nothing
 	switch {
 	case r.Kind == recommend.Index || r.Kind == recommend.Rollup:
-		_ = json.Unmarshal(r.Action, &derived) // an action that says nothing of them costs nothing
 		upkept = derived.UpkeepBytesPerDay * daysPerMonth
 	case r.CostBytes > 0:
 		upkept, replaced = added, float64(r.CostBytes)
