@@ -68,36 +68,63 @@ func advisorSmallTables(t *testing.T, l *lake.Lake, tables int) {
 
 var advisorTableName = regexp.MustCompile(`iceberg\.db\.t\d+`)
 
-func advisorAnalyse(t *testing.T, queries, tables int) [2]advisorCost {
+// advisorSite is small tables with a query log, and the program set up on them.
+type advisorSite struct {
+	*testing.T
+	lake    *lake.Lake
+	program *engines.Sastrugi
+}
+
+func newAdvisorSite(t *testing.T, queries, tables int) advisorSite {
 	catalog := advisorCatalog(t.TempDir())
 	l := advisorOpen(catalog)
-	defer l.Close()
-	l.SetOwn(engines.LocalCatalog, "own")
+	t.Cleanup(func() { l.Close() })
+	l.SetOwn(catalog.Name, "own")
 	advisorSmallTables(t, l, tables)
-	program := engines.Configure(t, fmt.Sprintf("own_tables: %s.own\n", catalog.Name)+advisorConfig(catalog))
-	advise := func(what string, findings int, args ...string) advisorCost {
-		// A child's peak starts from that of the process that forked it, which has just written the log.
-		debug.FreeOSMemory()
-		advisorMust(0, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0))
-		cmd, start := exec.Command(engines.Binary(t), append([]string{"--config", program.Config, "--json", "advise"}, args...)...), time.Now()
-		out, err := cmd.CombinedOutput()
-		if err != nil || strings.Contains(string(out), "cannot ") {
-			t.Fatalf("%v: %.2000s", err, out)
-		}
-		took, usage := time.Since(start).Seconds(), cmd.ProcessState.SysUsage().(*syscall.Rusage)
-		cpu := (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
-		fmt.Printf("%d queries on %d tables, %s: %.1f s, %.1f s of CPU, %d MiB\n", queries, tables, what, took, cpu, usage.Maxrss>>10)
-		if named := slices.Compact(slices.Sorted(slices.Values(advisorTableName.FindAllString(string(out), -1)))); len(named) != findings {
-			t.Fatalf("%d tables have advice or a finding: %.2000s", len(named), out)
-		}
-		return advisorCost{took, cpu, usage.Maxrss << 10}
-	}
 	advisorLog(t, l, 0, queries, tables)
-	digest := advise("the digest", 1, "iceberg.db.t1") // an empty table
-	advice := advise("the advice", tables)
-	advisorLog(t, l, queries, 1000, 20)
-	advise("after 1,000 more on 20 tables", tables)
+	return advisorSite{t, l, engines.Configure(t, fmt.Sprintf("own_tables: %s.own\n", catalog.Name)+advisorConfig(catalog))}
+}
+
+// advise runs a binary's advisor, which must have something to say on so many tables.
+func (s advisorSite) advise(binary, what string, findings int, args ...string) advisorCost {
+	// A child's peak starts from that of the process that forked it, which has just written the log.
+	debug.FreeOSMemory()
+	advisorMust(0, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0))
+	cmd, start := exec.Command(binary, append([]string{"--config", s.program.Config, "--json", "advise"}, args...)...), time.Now()
+	out, err := cmd.CombinedOutput()
+	if err != nil || strings.Contains(string(out), "cannot ") {
+		s.Fatalf("%v: %.2000s", err, out)
+	}
+	took, usage := time.Since(start).Seconds(), cmd.ProcessState.SysUsage().(*syscall.Rusage)
+	cpu := (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
+	fmt.Printf("%s: %.1f s, %.1f s of CPU, %d MiB\n", what, took, cpu, usage.Maxrss>>10)
+	if named := slices.Compact(slices.Sorted(slices.Values(advisorTableName.FindAllString(string(out), -1)))); len(named) != findings {
+		s.Fatalf("%d tables have advice or a finding: %.2000s", len(named), out)
+	}
+	return advisorCost{took, cpu, usage.Maxrss << 10}
+}
+
+func advisorAnalyse(t *testing.T, queries, tables int) [2]advisorCost {
+	fmt.Printf("%d queries on %d tables\n", queries, tables)
+	s, binary := newAdvisorSite(t, queries, tables), engines.Binary(t)
+	digest := s.advise(binary, "  the digest, and advice on one table", 1, "iceberg.db.t1")
+	advice := s.advise(binary, "  the advice", tables)
+	advisorLog(t, s.lake, queries, 1000, 20)
+	s.advise(binary, "  after 1,000 more on 20 tables", tables)
 	return [2]advisorCost{digest, {digest.seconds + advice.seconds, digest.cpu + advice.cpu, max(digest.peak, advice.peak)}}
+}
+
+// TestBenchAdvisorBusyTable compares what a table with 2,000 queries costs with what it did in the first release.
+func TestBenchAdvisorBusyTable(t *testing.T) {
+	const tables = 21
+	perTable := func(name, binary string) float64 {
+		s := newAdvisorSite(t, 2000*tables, tables)
+		s.advise(binary, name+", the digest", 1, "iceberg.db.t1")
+		return s.advise(binary, name+", the other tables", tables).cpu / (tables - 1)
+	}
+	first, now := perTable("the first release", engines.BinaryOf(t, engines.FirstRelease)), perTable("now", engines.Binary(t))
+	fmt.Printf("a table takes %.2f s of CPU, and took %.2f s\n", now, first)
+	atMost(0.25).check(t, "times the first release's CPU time", now/first)
 }
 
 // advisorLog adds a batch to the query log: 30 days of queries in a few shapes a table, with some tables far busier than others.

@@ -297,7 +297,9 @@ func (s *Study) Touched(o *Outcome) (now, after float64) {
 }
 
 // Growth returns the size of the files under o's layout, as a multiple of their present size.
-func (s *Study) Growth(o *Outcome) float64 { return o.arrangement.width() / max(s.present.width(), 0.01) }
+func (s *Study) Growth(o *Outcome) float64 {
+	return o.arrangement.width() / max(s.present.width(), 0.01)
+}
 
 // PresentSizes returns the sizes of the file and of the row group that the typical byte now lies in.
 func (s *Study) PresentSizes() Sizes {
