@@ -8,10 +8,13 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
+
+	"github.com/sastrugi/sastrugi/internal/stall"
 )
 
 // Keys returns the properties that Load reads for a service such as "s3".
@@ -28,6 +31,8 @@ func Load(ctx context.Context, service string, p map[string]string) (aws.Config,
 		config.WithRegion(cmp.Or(p[service+".region"], p["client.region"])),
 		config.WithDefaultRegion("us-east-1"),
 		config.WithSharedConfigProfile(p["client.profile"]),
+		// The SDK fetches keys apart from any caller's context, and every later caller waits for that one fetch.
+		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(stall.Limit())),
 	}
 	id, secret := p[service+".access-key-id"], p[service+".secret-access-key"]
 	if (id == "") != (secret == "") {
@@ -49,8 +54,31 @@ func Load(ctx context.Context, service string, p map[string]string) (aws.Config,
 		})
 		cfg.Credentials = aws.NewCredentialsCache(provider)
 	}
+	cfg.Credentials = bounded{cfg.Credentials}
+	if client, ok := cfg.HTTPClient.(*awshttp.BuildableClient); ok { // a transfer may take any time
+		cfg.HTTPClient = client.WithTimeout(0)
+	}
 	if endpoint := p[service+".endpoint"]; endpoint != "" {
 		cfg.BaseEndpoint = &endpoint
 	}
 	return cfg, nil
+}
+
+// bounded ends the wait for keys, such as those of a role, at the limit on stalls.
+type bounded struct{ aws.CredentialsProvider }
+
+func (b bounded) Retrieve(ctx context.Context) (keys aws.Credentials, err error) {
+	err = stall.Bound(ctx, func(ctx context.Context) (err error) {
+		keys, err = b.CredentialsProvider.Retrieve(ctx)
+		return err
+	})
+	return keys, err
+}
+
+// Forget drops the keys that a configuration from Load has fetched, so that its next request fetches new ones.
+func Forget(cfg aws.Config) {
+	provider, _ := cfg.Credentials.(bounded)
+	if cache, ok := provider.CredentialsProvider.(*aws.CredentialsCache); ok {
+		cache.Invalidate()
+	}
 }

@@ -1,8 +1,10 @@
 package stall
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -98,6 +100,21 @@ func (d *download) Read(p []byte) (int, error) {
 func (d *download) Close() error {
 	defer d.cancel(nil)
 	return d.ReadCloser.Close()
+}
+
+// maxWholeReply bounds what ReadWhole keeps. A page of a listing or of rows has a few megabytes at most.
+const maxWholeReply = 64 << 20
+
+// ReadWhole returns a reply with its body in memory, so that a break shows while the request can still be sent again.
+func ReadWhole(reply *http.Response) (*http.Response, error) {
+	defer reply.Body.Close()
+	body, err := io.ReadAll(http.MaxBytesReader(nil, reply.Body, maxWholeReply))
+	if err != nil {
+		return nil, fmt.Errorf("the reply broke off: %w", err)
+	}
+	whole := *reply
+	whole.Body = io.NopCloser(bytes.NewReader(body))
+	return &whole, nil
 }
 
 // MaxRetryAfter is the longest that one call waits, in all, because a server asks it to.

@@ -75,6 +75,10 @@ func TestEveryBackendGivesUpOnASilentServer(t *testing.T) {
 	}()
 	silent := listener.Addr().String()
 	calls := reads(t, "http://"+silent)
+	t.Setenv("AWS_ENDPOINT_URL_STS", "http://"+silent)
+	role := glueSettings("http://" + silent)
+	role["client.assume-role.arn"] = "arn:aws:iam::123456789012:role/any"
+	calls["sts"] = namespacesOf(t, config.Catalog{Type: "glue", Properties: role})
 	calls["hive"] = namespacesOf(t, config.Catalog{Type: "hive", URI: config.Secret("thrift://" + silent)})
 	calls["postgres"] = namespacesOf(t, config.Catalog{Type: "jdbc", URI: config.Secret("postgres://u@" + silent + "/db")})
 	calls["mysql"] = namespacesOf(t, config.Catalog{Type: "jdbc", URI: config.Secret("mysql://u@" + silent + "/db")})

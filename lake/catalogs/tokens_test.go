@@ -18,8 +18,13 @@ func TestVendedTokensReachAzureAndGCS(t *testing.T) {
 		"wasb://c@a.blob.core.windows.net/t/f": {"adls.sas-token.a", "adls.sas-token-expires-at-ms.a"},
 	} {
 		var used []string
-		bucket := serve(t, func(_ http.ResponseWriter, r *http.Request) {
-			used = append(used, strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")+r.URL.RawQuery)
+		bucket := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			token, isBearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+			if !isBearer {
+				token = r.URL.RawQuery
+			}
+			used = append(used, token)
+			w.WriteHeader(http.StatusAccepted)
 		})
 		loads := 0
 		uri := serve(t, func(w http.ResponseWriter, r *http.Request) {

@@ -16,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 
+	"github.com/sastrugi/sastrugi/internal/awsconf"
 	"github.com/sastrugi/sastrugi/internal/retry"
 	"github.com/sastrugi/sastrugi/internal/stall"
 )
@@ -35,6 +36,7 @@ type object = map[string]any
 type refusal struct {
 	status        int
 	code, message string
+	retryAfter    time.Duration
 }
 
 func (r *refusal) Error() string {
@@ -58,7 +60,7 @@ func codeOf(err error) string {
 
 var callRetry = retry.Policy{Attempts: 5, Wait: 100 * time.Millisecond, Factor: 3}
 
-// call tries again only when Glue has throttled the request, or the request changes nothing.
+// call tries again only when Glue has throttled the request or found its keys expired, or the request changes nothing.
 func (c *client) call(ctx context.Context, action string, request object, reply any) error {
 	if c.catalogID != "" {
 		request["CatalogId"] = c.catalogID
@@ -75,7 +77,12 @@ func (c *client) call(ctx context.Context, action string, request object, reply 
 		if !refused {
 			return isRead && stall.IsCut(err) && !stalls.Exhausted(err), err
 		}
-		return r.isThrottling() || isRead && r.status >= http.StatusInternalServerError, err
+		if r.code == "ExpiredTokenException" { // before their time, as when clocks differ
+			awsconf.Forget(c.config)
+			return true, err
+		}
+		again := r.isThrottling() || isRead && r.status >= http.StatusInternalServerError
+		return again && retry.Sleep(ctx, min(r.retryAfter, stall.MaxRetryAfter/time.Duration(callRetry.Attempts))), err
 	})
 }
 
@@ -106,7 +113,7 @@ func (c *client) send(ctx context.Context, action string, body []byte, into any)
 			Message string
 		}
 		_ = decoder.Decode(&cause) // a proxy's page has only its status to tell
-		return &refusal{reply.StatusCode, cause.Type[strings.LastIndexByte(cause.Type, '#')+1:], cause.Message}
+		return &refusal{reply.StatusCode, cause.Type[strings.LastIndexByte(cause.Type, '#')+1:], cause.Message, stall.RetryAfter(reply.Header)}
 	}
 	if into == nil {
 		return nil

@@ -1,22 +1,21 @@
 package azure
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/base64"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
-	"slices"
-	"strconv"
 	"strings"
 	"sync"
-	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
+	"github.com/sastrugi/sastrugi/internal/stall"
 	"github.com/sastrugi/sastrugi/lake/storage/internal/web"
 )
 
@@ -26,86 +25,79 @@ const (
 	sasKey     = "adls.sas-token"
 )
 
-// authorizer signs with a shared key or a SAS token if the properties have one, and otherwise uses Azure's default chain.
-func authorizer(p map[string]string) (func(*http.Request) error, error) {
-	key, err := base64.StdEncoding.DecodeString(p[secretKey])
-	if err != nil || (len(key) == 0) != (p[accountKey] == "") {
+// credentials uses a catalog's SAS token, or else a shared key, a SAS token of its own, or Azure's default chain.
+type credentials struct {
+	key   *container.SharedKeyCredential
+	sas   string
+	chain func() (*azidentity.DefaultAzureCredential, error)
+}
+
+func newCredentials(p map[string]string) (*credentials, error) {
+	c := &credentials{chain: sync.OnceValues(func() (*azidentity.DefaultAzureCredential, error) {
+		base := http.DefaultTransport.(*http.Transport).Clone()
+		return azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{
+			ClientOptions: azcore.ClientOptions{Transport: &http.Client{Transport: stall.Transport(base)}},
+		})
+	})}
+	if p[accountKey] == "" && p[secretKey] == "" {
+		c.sas = p[sasKey]
+		return c, nil
+	}
+	var err error
+	c.key, err = container.NewSharedKeyCredential(p[accountKey], p[secretKey])
+	if err != nil || p[accountKey] == "" || p[secretKey] == "" {
 		return nil, errors.New("set both " + accountKey + " and, in base64, " + secretKey + ", or neither")
 	}
-	chain := sync.OnceValues(func() (*azidentity.DefaultAzureCredential, error) { return azidentity.NewDefaultAzureCredential(nil) })
-	return func(r *http.Request) error {
-		r.Header.Set("x-ms-version", "2021-12-02")
-		r.Header.Set("x-ms-date", time.Now().UTC().Format(http.TimeFormat))
-		vended, err := web.Token(r.Context())
-		switch {
-		case err != nil:
-			return err
-		case vended != "":
-			addSAS(r, vended)
-		case len(key) > 0:
-			mac := hmac.New(sha256.New, key)
-			mac.Write([]byte(textToSign(r, p[accountKey])))
-			r.Header.Set("Authorization", "SharedKey "+p[accountKey]+":"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
-		case p[sasKey] != "":
-			addSAS(r, p[sasKey])
-		default:
-			credential, err := chain()
-			if err != nil {
-				return err
-			}
-			return bearer(r, credential)
-		}
-		return nil
-	}, nil
+	return c, nil
 }
 
-func addSAS(r *http.Request, token string) {
-	r.URL.RawQuery = strings.TrimPrefix(r.URL.RawQuery+"&"+strings.TrimPrefix(token, "?"), "&")
-}
-
-// tokens keeps each chain's token, since the Azure CLI's link in the chain would run a program for every request.
-var tokens sync.Map
-
-type token struct {
-	text    string
-	renewAt time.Time
-}
-
-func bearer(r *http.Request, credential *azidentity.DefaultAzureCredential) error {
-	kept, _ := tokens.Load(credential)
-	t, _ := kept.(token)
-	if time.Now().After(t.renewAt) {
-		fresh, err := credential.GetToken(r.Context(), policy.TokenRequestOptions{Scopes: []string{"https://storage.azure.com/.default"}})
-		if err != nil {
-			return fmt.Errorf("sign in to Azure: %w", err)
-		}
-		t = token{fresh.Token, fresh.ExpiresOn.Add(-2 * time.Minute)}
-		tokens.Store(credential, t)
+// Authorize adds a SAS token. The SDK adds the other credentials.
+func (c *credentials) Authorize(r *http.Request, vended string) error {
+	if token := cmp.Or(vended, c.sas); token != "" {
+		r.URL.RawQuery = strings.TrimPrefix(r.URL.RawQuery+"&"+strings.TrimPrefix(token, "?"), "&")
 	}
-	r.Header.Set("Authorization", "Bearer "+t.text)
 	return nil
 }
 
-// textToSign follows Azure's "Authorize with Shared Key".
-func textToSign(r *http.Request, account string) string {
-	lines := []string{r.Method}
-	for _, name := range []string{"Content-Encoding", "Content-Language", "Content-Length", "Content-MD5", "Content-Type", "Date",
-		"If-Modified-Since", "If-Match", "If-None-Match", "If-Unmodified-Since", "Range"} {
-		value := r.Header.Get(name)
-		if name == "Content-Length" && r.ContentLength > 0 {
-			value = strconv.FormatInt(r.ContentLength, 10)
-		}
-		lines = append(lines, value)
+// Rejects takes both of Azure's codes for a bad token. A valid one that lacks a right has others.
+func (c *credentials) Rejects(reply *http.Response) bool {
+	code := bloberror.Code(reply.Header.Get("x-ms-error-code"))
+	return code == bloberror.AuthenticationFailed || code == bloberror.AuthorizationFailure
+}
+
+type clientKey struct {
+	url    string
+	vended bool
+}
+
+// container returns the client of a container's URL. It is kept, since it holds the chain's token.
+func (s *Store) container(ctx context.Context, url string) (*container.Client, error) {
+	key := clientKey{url, web.HasToken(ctx)}
+	if kept, ok := s.clients.Load(key); ok {
+		return kept.(*container.Client), nil
 	}
-	for _, name := range slices.Sorted(maps.Keys(r.Header)) {
-		if lower := strings.ToLower(name); strings.HasPrefix(lower, "x-ms-") {
-			lines = append(lines, lower+":"+r.Header.Get(name))
-		}
+	client, err := s.newContainer(key)
+	if err != nil {
+		return nil, fmt.Errorf("sign in to Azure: %w", err)
 	}
-	lines = append(lines, "/"+account+r.URL.EscapedPath())
-	query := r.URL.Query()
-	for _, name := range slices.Sorted(maps.Keys(query)) {
-		lines = append(lines, name+":"+query.Get(name))
+	s.clients.Store(key, client)
+	return client, nil
+}
+
+func (s *Store) newContainer(key clientKey) (*container.Client, error) {
+	options := &container.ClientOptions{ClientOptions: azcore.ClientOptions{
+		Transport: s.http, Retry: policy.RetryOptions{MaxRetries: -1},
+		InsecureAllowCredentialWithHTTP: strings.HasPrefix(s.endpoint, "http://"), // the operator chose that
+	}}
+	switch {
+	case key.vended || s.credentials.sas != "":
+		return container.NewClientWithNoCredential(key.url, options)
+	case s.credentials.key != nil:
+		return container.NewClientWithSharedKeyCredential(key.url, s.credentials.key, options)
 	}
-	return strings.Join(lines, "\n")
+	chain, err := s.credentials.chain()
+	if err != nil {
+		return nil, err
+	}
+	return container.NewClient(key.url, chain, options)
 }

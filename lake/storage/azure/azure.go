@@ -1,20 +1,26 @@
-// Package azure is the storage.Store for Azure Blob Storage and Data Lake Storage, through the Blob API.
+// Package azure is the storage.Store for Azure Blob Storage and Data Lake Storage, on Microsoft's SDK for blobs.
 package azure
 
 import (
 	"context"
-	"crypto/md5"
-	"crypto/rand"
-	"encoding/base64"
-	"encoding/xml"
+	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"iter"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
 	"github.com/sastrugi/sastrugi/lake/storage"
+	"github.com/sastrugi/sastrugi/lake/storage/internal/ranged"
 	"github.com/sastrugi/sastrugi/lake/storage/internal/web"
 )
 
@@ -29,27 +35,37 @@ func Keys() []string { return []string{accountKey, secretKey, sasKey, endpointKe
 
 // Store reaches abfs:// and wasb:// locations, such as abfss://container@account.dfs.core.windows.net/path.
 type Store struct {
-	client          *web.Client
-	endpoint, scope string
+	http        *http.Client
+	credentials *credentials
+	endpoint    string
+	scope       *blob.CPKScopeInfo
+	clients     sync.Map // clientKey -> *container.Client
 }
 
 // New returns a store. It makes no request.
 func New(p map[string]string) (*Store, error) {
-	authorize, err := authorizer(p)
+	credentials, err := newCredentials(p)
 	if err != nil {
 		return nil, err
 	}
-	client, err := web.NewClient(p, capKey, authorize)
-	return &Store{client, strings.TrimRight(p[endpointKey], "/"), p[scopeKey]}, err
+	client, err := web.NewClient(p, capKey, credentials)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{http: client, credentials: credentials, endpoint: strings.TrimRight(p[endpointKey], "/")}
+	if scope := p[scopeKey]; scope != "" {
+		s.scope = &blob.CPKScopeInfo{EncryptionScope: &scope}
+	}
+	return s, nil
 }
 
 // azureHosts are those that a location may name. A table's metadata must not be able to send our token elsewhere.
 var azureHosts = []string{"blob.core.windows.net", "blob.core.usgovcloudapi.net", "blob.core.chinacloudapi.cn"}
 
-// locate returns the URL of a location's container, and its name in there.
-func (s *Store) locate(location string) (container, name string, err error) {
+// locate returns the client of a location's container, and its name in there.
+func (s *Store) locate(ctx context.Context, location string) (client *container.Client, name string, err error) {
 	_, authority, rest := storage.Split(location)
-	container, host, ok := strings.Cut(authority, "@")
+	bucket, host, ok := strings.Cut(authority, "@")
 	account, domain, _ := strings.Cut(strings.Replace(host, ".dfs.", ".blob.", 1), ".")
 	endpoint := s.endpoint
 	for _, known := range azureHosts {
@@ -58,142 +74,133 @@ func (s *Store) locate(location string) (container, name string, err error) {
 		}
 	}
 	if !ok || endpoint == "" {
-		return "", "", fmt.Errorf("%s: want abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH, or set %s", location, endpointKey)
+		return nil, "", fmt.Errorf("%s: want abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH, or set %s", location, endpointKey)
 	}
-	return endpoint + "/" + url.PathEscape(container), strings.TrimPrefix(rest, "/"), nil
+	client, err = s.container(ctx, endpoint+"/"+url.PathEscape(bucket))
+	return client, strings.TrimPrefix(rest, "/"), err
 }
 
-func (s *Store) blobURL(location string) (string, error) {
-	container, name, err := s.locate(location)
-	for segment := range strings.SplitSeq(name, "/") {
-		container += "/" + strings.ReplaceAll(url.QueryEscape(segment), "+", "%20")
+func (s *Store) blob(ctx context.Context, location string) (*blockblob.Client, error) {
+	client, name, err := s.locate(ctx, location)
+	if err != nil {
+		return nil, err
 	}
-	return container, err
+	return client.NewBlockBlobClient(name), nil
 }
 
-// head returns a blob's description, and the request that reads this version of it.
-func (s *Store) head(ctx context.Context, location string) (storage.Info, web.Request, error) {
-	address, err := s.blobURL(location)
+// fail puts an error of the SDK's on one line, with its meaning in package fs. It passes nil on.
+func fail(verb, location string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if reply, ok := errors.AsType[*azcore.ResponseError](err); ok {
+		err = &web.Refusal{Status: reply.StatusCode, Text: reply.ErrorCode, NoBucket: bloberror.HasCode(err, bloberror.ContainerNotFound)}
+	}
+	return web.Fail(verb, location, err)
+}
+
+func valueOf[T any](p *T) (value T) {
+	if p != nil {
+		return *p
+	}
+	return value
+}
+
+// isFolder reports whether a blob stands for a folder, as it does in Data Lake Storage.
+func isFolder(metadata map[string]*string) bool {
+	for key, value := range metadata {
+		if strings.EqualFold(key, "hdi_isfolder") {
+			return valueOf(value) == "true"
+		}
+	}
+	return false
+}
+
+func (s *Store) head(ctx context.Context, verb, location string) (*blockblob.Client, blob.GetPropertiesResponse, error) {
+	client, err := s.blob(ctx, location)
 	if err != nil {
-		return storage.Info{}, web.Request{}, err
+		return nil, blob.GetPropertiesResponse{}, err
 	}
-	r := web.Request{Location: location, Method: http.MethodHead, URL: address}
-	reply, _, err := s.client.Call(ctx, r)
-	if err != nil {
-		return storage.Info{}, r, err
+	head, err := client.GetProperties(ctx, nil)
+	if err == nil && isFolder(head.Metadata) {
+		err = fs.ErrNotExist
 	}
-	if reply.Header.Get("x-ms-meta-hdi_isfolder") == "true" {
-		return storage.Info{}, r, &fs.PathError{Op: "stat", Path: location, Err: fs.ErrNotExist}
-	}
-	modified, _ := http.ParseTime(reply.Header.Get("Last-Modified")) // zero stands for unknown
-	r.Header = http.Header{"If-Match": {reply.Header.Get("ETag")}}
-	return storage.Info{Path: location, Size: reply.ContentLength, Modified: modified}, r, nil
+	return client, head, fail(verb, location, err)
 }
 
 // Stat implements storage.Store.
 func (s *Store) Stat(ctx context.Context, location string) (storage.Info, error) {
-	info, _, err := s.head(ctx, location)
-	return info, err
+	_, head, err := s.head(ctx, "stat", location)
+	if err != nil {
+		return storage.Info{}, err
+	}
+	return storage.Info{Path: location, Size: valueOf(head.ContentLength), Modified: valueOf(head.LastModified)}, nil
 }
 
 // Open implements storage.Store.
 func (s *Store) Open(ctx context.Context, location string) (storage.File, error) {
-	info, read, err := s.head(ctx, location)
+	client, head, err := s.head(ctx, "open", location)
 	if err != nil {
 		return nil, err
 	}
-	return s.client.Open(ctx, read, info.Size), nil
-}
-
-// Create implements storage.Store. A large file goes up as blocks, which show only once their list is committed.
-func (s *Store) Create(ctx context.Context, location string) (storage.Writer, error) {
-	address, err := s.blobURL(location)
-	if err != nil {
-		return nil, err
-	}
-	put := func(query string, body []byte) error {
-		sum := md5.Sum(body)
-		header := http.Header{"Content-Md5": {base64.StdEncoding.EncodeToString(sum[:])}}
-		if query == "" {
-			header.Set("x-ms-blob-type", "BlockBlob")
+	unchanged := &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfMatch: head.ETag}}
+	return ranged.New(valueOf(head.ContentLength), nil, func(offset, length int64) (io.ReadCloser, error) {
+		part, err := client.DownloadStream(ctx, &blob.DownloadStreamOptions{
+			Range: blob.HTTPRange{Offset: offset, Count: length}, AccessConditions: unchanged,
+		})
+		if err != nil {
+			return nil, fail("read", location, err)
 		}
-		if s.scope != "" {
-			header.Set("x-ms-encryption-scope", s.scope)
+		if offset > 0 && part.ContentRange == nil {
+			part.Body.Close()
+			return nil, fail("read", location, web.ErrRangeIgnored)
 		}
-		_, _, err := s.client.Call(ctx, web.Request{Location: location, Method: http.MethodPut, URL: address + query, Header: header, Body: body})
-		return err
-	}
-	blocks := ""
-	return web.NewWriter(location, func(offset int64, part []byte, last bool) error {
-		if offset == 0 && last {
-			return put("", part)
-		}
-		id := base64.StdEncoding.EncodeToString([]byte(rand.Text()[:24]))
-		blocks += "<Latest>" + id + "</Latest>"
-		if err := put("?comp=block&blockid="+url.QueryEscape(id), part); err != nil || !last {
-			return err
-		}
-		return put("?comp=blocklist", []byte(xml.Header+"<BlockList>"+blocks+"</BlockList>"))
+		return part.Body, nil
 	}), nil
-}
-
-type listing struct {
-	Blobs []struct {
-		Name     string
-		Size     int64  `xml:"Properties>Content-Length"`
-		Modified string `xml:"Properties>Last-Modified"`
-		IsFolder string `xml:"Metadata>hdi_isfolder"`
-	} `xml:"Blobs>Blob"`
-	NextMarker string
 }
 
 // List implements storage.Store.
 func (s *Store) List(ctx context.Context, dir string) iter.Seq2[storage.Info, error] {
 	dir = strings.TrimSuffix(dir, "/") + "/"
 	return func(yield func(storage.Info, error) bool) {
-		for marker := ""; ; {
-			page, prefix, err := s.page(ctx, dir, marker)
+		client, prefix, err := s.locate(ctx, dir)
+		if err != nil {
+			yield(storage.Info{}, err)
+			return
+		}
+		options := &container.ListBlobsFlatOptions{Include: container.ListBlobsInclude{Metadata: true}}
+		if prefix != "" {
+			options.Prefix = &prefix
+		}
+		for pages := client.NewListBlobsFlatPager(options); pages.More(); {
+			page, err := pages.NextPage(ctx)
 			if err != nil {
-				yield(storage.Info{}, err)
+				yield(storage.Info{}, fail("list", dir, err))
 				return
 			}
-			for _, blob := range page.Blobs {
-				modified, _ := http.ParseTime(blob.Modified) // zero stands for unknown
-				name, inside := strings.CutPrefix(blob.Name, prefix)
-				if inside && blob.IsFolder != "true" && !strings.HasSuffix(blob.Name, "/") && !yield(storage.Info{Path: dir + name, Size: blob.Size, Modified: modified}, nil) {
+			for _, item := range valueOf(page.Segment).BlobItems {
+				name, inside := strings.CutPrefix(valueOf(item.Name), prefix)
+				if !inside || isFolder(item.Metadata) || strings.HasSuffix(dir+name, "/") {
+					continue
+				}
+				p := valueOf(item.Properties)
+				if !yield(storage.Info{Path: dir + name, Size: valueOf(p.ContentLength), Modified: valueOf(p.LastModified)}, nil) {
 					return
 				}
 			}
-			if marker = page.NextMarker; marker == "" {
-				return
-			}
 		}
 	}
-}
-
-func (s *Store) page(ctx context.Context, dir, marker string) (page listing, prefix string, err error) {
-	container, prefix, err := s.locate(dir)
-	if err != nil {
-		return page, "", err
-	}
-	query := url.Values{"restype": {"container"}, "comp": {"list"}, "include": {"metadata"}}
-	for key, value := range map[string]string{"prefix": prefix, "marker": marker} {
-		if value != "" {
-			query.Set(key, value)
-		}
-	}
-	_, body, err := s.client.Call(ctx, web.Request{Location: dir, Method: http.MethodGet, URL: container + "?" + strings.ReplaceAll(query.Encode(), "+", "%20")})
-	if err == nil {
-		err = xml.Unmarshal(body, &page)
-	}
-	return page, prefix, err
 }
 
 // Delete implements storage.Store.
 func (s *Store) Delete(ctx context.Context, location string) error {
-	address, err := s.blobURL(location)
+	client, err := s.blob(ctx, location)
 	if err != nil {
 		return err
 	}
-	return s.client.Delete(ctx, location, address)
+	_, err = client.Delete(ctx, nil)
+	if err = fail("delete", location, err); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }

@@ -1,10 +1,8 @@
 package s3
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
 	"time"
@@ -17,9 +15,6 @@ import (
 
 	"github.com/sastrugi/sastrugi/internal/stall"
 )
-
-// maxReplyBytes bounds a reply that is not a file's content. A page of a listing has about a megabyte at most.
-const maxReplyBytes = 64 << 20
 
 // httpClient spaces out requests, retries included, and ends those that stall.
 type httpClient struct {
@@ -58,14 +53,7 @@ func (c httpClient) Do(r *http.Request) (*http.Response, error) {
 	if r.Header.Get("Range") != "" && reply.StatusCode < http.StatusMultipleChoices {
 		return reply, nil
 	}
-	defer reply.Body.Close()
-	body, err := io.ReadAll(http.MaxBytesReader(nil, reply.Body, maxReplyBytes))
-	if err != nil {
-		return nil, fmt.Errorf("the reply broke off: %w", err)
-	}
-	whole := *reply
-	whole.Body = io.NopCloser(bytes.NewReader(body))
-	return &whole, nil
+	return stall.ReadWhole(reply)
 }
 
 // newRetryer is the SDK's own, but it also takes 429 for throttling, as some S3 servers and proxies send it.

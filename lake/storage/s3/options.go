@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,6 +15,8 @@ import (
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/sastrugi/sastrugi/internal/awsconf"
@@ -124,13 +127,34 @@ func (s *Store) Vended(own, vended map[string]string, renew func(context.Context
 			}
 		}
 		if vended["s3.access-key-id"] != "" {
-			o.Credentials = aws.NewCredentialsCache(&vendedCredentials{first: vendedKeys(vended), renew: renew},
+			keys := aws.NewCredentialsCache(&vendedCredentials{first: vendedKeys(vended), renew: renew},
 				func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = time.Minute })
+			o.Credentials, o.APIOptions = keys, append(o.APIOptions, renewWhenRejected(keys))
 		}
 		if vended[remotesign.EnabledKey] == "true" {
 			signRemotely(o)
 		}
 	})}, nil
+}
+
+// renewWhenRejected sends a request once more, with fresh keys, if the store finds that they have expired before
+// the time that the catalog gave. The reply to a HEAD has no body, and so says only "BadRequest".
+func renewWhenRejected(keys *aws.CredentialsCache) func(*middleware.Stack) error {
+	renew := middleware.FinalizeMiddlewareFunc("RenewKeys", func(
+		ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler,
+	) (middleware.FinalizeOutput, middleware.Metadata, error) {
+		out, metadata, err := next.HandleFinalize(ctx, in)
+		refusal, refused := errors.AsType[smithy.APIError](err)
+		if !refused || !slices.Contains([]string{"ExpiredToken", "InvalidAccessKeyId", "BadRequest"}, refusal.ErrorCode()) {
+			return out, metadata, err
+		}
+		keys.Invalidate()
+		if err := in.Request.(*smithyhttp.Request).RewindStream(); err != nil {
+			return out, metadata, err
+		}
+		return next.HandleFinalize(ctx, in)
+	})
+	return func(stack *middleware.Stack) error { return stack.Finalize.Add(renew, middleware.Before) }
 }
 
 // vendedCredentials is called by a credentials cache, and so never concurrently.

@@ -3,6 +3,7 @@ package stores
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"strconv"
 	"strings"
 	"sync"
@@ -48,24 +49,29 @@ func (t *tokens) lend(s storage.Store, path string) storage.Store {
 	defer t.mu.Unlock()
 	for _, keys := range tokenKeys(path) {
 		if t.properties[keys[0]] != "" {
-			token := func(ctx context.Context) (string, error) { return t.current(ctx, keys[0], keys[1]) }
+			token := func(ctx context.Context, rejected string) (string, error) {
+				return t.current(ctx, keys[0], keys[1], rejected)
+			}
 			return ctxstore.New(s, func(ctx context.Context) context.Context { return web.WithToken(ctx, token) })
 		}
 	}
 	return s
 }
 
-func (t *tokens) current(ctx context.Context, key, expiryKey string) (string, error) {
+func (t *tokens) current(ctx context.Context, key, expiryKey, rejected string) (string, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	expiry := t.fetchedAt.Add(assumedLife)
 	if ms, err := strconv.ParseInt(t.properties[expiryKey], 10, 64); err == nil {
 		expiry = time.UnixMilli(ms)
 	}
-	if time.Until(expiry) < renewBefore {
+	if time.Until(expiry) < renewBefore || t.properties[key] == rejected {
 		fresh, err := t.renew(ctx)
 		if err != nil {
 			return "", fmt.Errorf("renew the catalog's storage credentials: %w", err)
+		}
+		if fresh[key] == "" {
+			return "", fmt.Errorf("renew the catalog's storage credentials: it no longer gives %s: %w", key, fs.ErrPermission)
 		}
 		t.properties, t.fetchedAt = fresh, time.Now()
 	}

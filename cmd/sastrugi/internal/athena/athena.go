@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	sdk "github.com/aws/aws-sdk-go-v2/service/athena"
 
 	"github.com/sastrugi/sastrugi/internal/awsconf"
+	"github.com/sastrugi/sastrugi/internal/stall"
 )
 
 const (
@@ -33,6 +35,9 @@ func (h History) Export(ctx context.Context, w io.Writer) error {
 	cfg, err := awsconf.Load(ctx, "athena", nil)
 	if err != nil {
 		return err
+	}
+	if base, ok := cfg.HTTPClient.(*awshttp.BuildableClient); ok { // every reply is short
+		cfg.HTTPClient = base.WithTimeout(stall.Limit())
 	}
 	client := sdk.NewFromConfig(cfg, func(o *sdk.Options) { o.RetryMaxAttempts = attempts })
 	groups := h.WorkGroups

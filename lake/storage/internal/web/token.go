@@ -4,17 +4,20 @@ import "context"
 
 type tokenKey struct{}
 
-type tokenSource func(context.Context) (string, error)
+// TokenSource returns the token that a catalog hands out. It fetches a new one in place of rejected, unless that is empty.
+type TokenSource func(ctx context.Context, rejected string) (string, error)
 
-// WithToken returns a context whose requests use the token that a catalog hands out, and not the store's own.
-func WithToken(ctx context.Context, token func(context.Context) (string, error)) context.Context {
-	return context.WithValue(ctx, tokenKey{}, tokenSource(token))
+// WithToken returns a context whose requests use a catalog's token, and not the store's own credentials.
+func WithToken(ctx context.Context, source TokenSource) context.Context {
+	return context.WithValue(ctx, tokenKey{}, source)
 }
 
-// Token returns the token that WithToken put in ctx, or the empty string.
-func Token(ctx context.Context) (string, error) {
-	if token, ok := ctx.Value(tokenKey{}).(tokenSource); ok {
-		return token(ctx)
+// HasToken reports whether ctx comes from WithToken.
+func HasToken(ctx context.Context) bool { return ctx.Value(tokenKey{}) != nil }
+
+func tokenOf(ctx context.Context, rejected string) (string, error) {
+	if source, ok := ctx.Value(tokenKey{}).(TokenSource); ok {
+		return source(ctx, rejected)
 	}
 	return "", nil
 }
