@@ -5,12 +5,12 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"net/url"
 	"strings"
 
 	"github.com/trinodb/trino-go-client/trino"
 
 	"github.com/sastrugi/sastrugi/internal/sqlquote"
+	"github.com/sastrugi/sastrugi/internal/trinodb"
 	"github.com/sastrugi/sastrugi/internal/trinosql"
 	"github.com/sastrugi/sastrugi/lake"
 )
@@ -71,17 +71,7 @@ func (v Views) withTrino(ctx context.Context, view lake.Name, do func(db *sql.DB
 	if v.URL == "" {
 		return errNoTrino
 	}
-	u, err := url.Parse(v.URL)
-	if err != nil {
-		return errors.New("index.trino is not a URL") // the parser's error would show the password
-	}
-	if u.User == nil {
-		u.User = url.User("sastrugi")
-	}
-	query := u.Query()
-	query.Set("source", "sastrugi")
-	u.RawQuery = query.Encode()
-	db, err := sql.Open("trino", u.String())
+	db, err := trinodb.Open("index.trino", v.URL, "")
 	if err != nil {
 		return err
 	}

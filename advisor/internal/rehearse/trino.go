@@ -17,6 +17,7 @@ import (
 
 	"github.com/sastrugi/sastrugi/internal/custody"
 	"github.com/sastrugi/sastrugi/internal/retry"
+	"github.com/sastrugi/sastrugi/internal/trinodb"
 	"github.com/sastrugi/sastrugi/lake/recommend"
 )
 
@@ -139,7 +140,10 @@ func (t *Trino) cancel(ctx context.Context, next string) {
 }
 
 // client follows no redirect, and call takes only the path of a link, so the password goes to no other host.
-var client = http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+var client = http.Client{
+	Transport:     trinodb.Transport(http.DefaultTransport.(*http.Transport).Clone()),
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
 
 func (t *Trino) call(ctx context.Context, method, link, body string, header http.Header) (p page, err error) {
 	u, err := url.Parse(link)

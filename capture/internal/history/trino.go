@@ -16,6 +16,7 @@ import (
 	"github.com/trinodb/trino-go-client/trino"
 
 	"github.com/sastrugi/sastrugi/internal/sqlquote"
+	"github.com/sastrugi/sastrugi/internal/trinodb"
 )
 
 // OwnSource is the source that Sastrugi's own queries carry.
@@ -42,11 +43,10 @@ func (t Trino) Export(ctx context.Context, w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	connector, err := trino.NewConnector(cfg)
+	db, err := trinodb.OpenToRead(*cfg)
 	if err != nil {
 		return err
 	}
-	db := sql.OpenDB(connector)
 	defer db.Close()
 	query, err := t.selectHistory(ctx, db)
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"github.com/sastrugi/sastrugi/internal/config"
 	"github.com/sastrugi/sastrugi/internal/predicate"
 	"github.com/sastrugi/sastrugi/internal/sqlquote"
+	"github.com/sastrugi/sastrugi/internal/trinodb"
 	"github.com/sastrugi/sastrugi/lake"
 )
 
@@ -132,16 +132,5 @@ func (o TrinoOptimize) kill(ctx context.Context, db *sql.DB) error {
 }
 
 func openTrino(cfg config.Trino, sessionProperty string) (*sql.DB, error) {
-	u, err := url.Parse(cfg.URL.Reveal())
-	if err != nil {
-		return nil, errors.New("optimizer.trino.url is not a URL") // the parser's error would show the password
-	}
-	u.User = cmp.Or(u.User, url.User("sastrugi"))
-	query := u.Query()
-	query.Set("source", "sastrugi")
-	if sessionProperty != "" {
-		query.Set("session_properties", strings.TrimPrefix(query.Get("session_properties")+";"+sessionProperty, ";"))
-	}
-	u.RawQuery = query.Encode()
-	return sql.Open("trino", u.String())
+	return trinodb.Open("optimizer.trino.url", cfg.URL.Reveal(), sessionProperty)
 }
