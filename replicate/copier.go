@@ -37,7 +37,10 @@ type copier struct {
 	source *lake.Table
 	ledger *ledger
 	trust  trust
-	slots  chan struct{} // one for each transfer in progress
+	// resumes says that the last sync was cut short. A file at the target that the ledger lacks is then one that it sent
+	// and never counted, as when the store's reply was lost.
+	resumes bool
+	slots   chan struct{} // one for each transfer in progress
 
 	mu     sync.Mutex
 	placed map[string]*placement // by source path
@@ -244,7 +247,7 @@ func (c *copier) place(ctx context.Context, it item, known Transfer) (relocate.R
 		if known.Path != "" {
 			return t.rewritten(), nil
 		}
-		return t.rewritten(), c.ledger.add(ctx, t, false)
+		return t.rewritten(), c.ledger.add(ctx, t, c.resumes)
 	}
 	began := time.Now()
 	if err := c.send(ctx, it, content, &t); err != nil {

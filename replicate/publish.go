@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/sastrugi/sastrugi/internal/metafile"
+	"github.com/sastrugi/sastrugi/internal/stall"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/storage"
 )
@@ -74,6 +75,22 @@ func (s *Service) chooseLocation(ctx context.Context, source *lake.Table, r Requ
 // longDefault finds a column default that iceberg-go would round if it sent the schema in a commit.
 var longDefault = regexp.MustCompile(`-default":\s*-?\d{16}`)
 
+// sendMetadata writes a table's metadata file. No later sync looks for that file, so after a failure it looks at once
+// whether only the reply was lost, unless the store has stalled.
+func sendMetadata(ctx context.Context, next *lake.Table, text []byte, l *ledger) error {
+	sent := Transfer{Path: next.MetadataLocation, Kind: Metadata, Size: int64(len(text)), CRC32C: unknownSum}
+	err := storage.WriteMetadata(ctx, next.Store, sent.Path, text)
+	if errors.Is(err, stall.Err) {
+		return err
+	}
+	if err != nil {
+		if _, missing := next.Store.Stat(ctx, sent.Path); missing != nil {
+			return err
+		}
+	}
+	return errors.Join(err, l.add(ctx, sent, true))
+}
+
 // publish makes the target's next state current. Every file that it refers to is in place.
 func (s *Service) publish(ctx context.Context, v survey, name lake.Name, l *ledger) error {
 	want, text, err := v.metadata()
@@ -89,10 +106,7 @@ func (s *Service) publish(ctx context.Context, v survey, name lake.Name, l *ledg
 	}
 	next := &lake.Table{Name: name, State: lake.State{Metadata: want, Store: v.store,
 		MetadataLocation: storage.NextMetadataPath(v.to, want.Properties(), previous)}}
-	if err := storage.WriteMetadata(ctx, v.store, next.MetadataLocation, text); err != nil {
-		return err
-	}
-	if err := l.add(ctx, Transfer{Path: next.MetadataLocation, Kind: Metadata, Size: int64(len(text)), CRC32C: unknownSum}, true); err != nil {
+	if err := sendMetadata(ctx, next, text, l); err != nil {
 		return err
 	}
 	if err := errors.Join(l.flush(ctx), s.lake.Permit(ctx, next)); err != nil {

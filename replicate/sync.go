@@ -208,6 +208,7 @@ func (s *Service) attempt(ctx context.Context, source *lake.Table, r Request, re
 		op.SnapshotID = source.Head("").SnapshotID
 	}
 	trust := trustFor(v, *replica, r.Repair)
+	resumes := replica.copying != nil && !replica.adopted && replica.Location == v.to
 	if err := s.begin(ctx, v, replica); err != nil {
 		return err
 	}
@@ -226,7 +227,7 @@ func (s *Service) attempt(ctx context.Context, source *lake.Table, r Request, re
 		l.progress = func(int64, int64) {}
 	}
 	c := &copier{pipe: pipe{source.Store, v.store, s.limiter(r)}, relocation: v.relocation, source: source, ledger: l, trust: trust,
-		slots: make(chan struct{}, s.options.Transfers), placed: map[string]*placement{}}
+		resumes: resumes, slots: make(chan struct{}, s.options.Transfers), placed: map[string]*placement{}}
 	err = c.copySnapshots(ctx, snapshots, statisticsOf(source.Metadata, keptSnapshots(source.Metadata, v.all)))
 	if err == nil && !v.upToDate() {
 		err = v.prove(ctx)

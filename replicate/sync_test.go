@@ -162,7 +162,27 @@ func (f *fixture) interrupt(r Request, n int, mode laketest.Mode, before, after 
 	f.sync(r)
 	f.Faults.Clear()
 	f.Open(r.Target).CheckRows(after)
+	f.checkCounts(r)
 	return fired
+}
+
+// checkCounts compares what a replica's operations say that they sent with the files that are there.
+func (f *fixture) checkCounts(r Request) {
+	f.t.Helper()
+	operations, err := f.s.Operations(f.t.Context(), OperationQuery{Table: r.Target, Limit: 10})
+	f.must(err)
+	var counted, stored [2]int64 // files and bytes
+	for _, op := range operations {
+		counted = [2]int64{counted[0] + op.Files, counted[1] + op.Bytes}
+	}
+	target := f.Open(r.Target).Load()
+	for file, err := range target.Store.List(f.t.Context(), target.Metadata.Location()) {
+		f.must(err)
+		stored = [2]int64{stored[0] + 1, stored[1] + file.Size}
+	}
+	if counted != stored {
+		f.t.Errorf("%s: the operations count %v files and bytes, and the target has %v", r.Target, counted, stored)
+	}
 }
 
 func TestSyncCarriesOnWithoutItsState(t *testing.T) {
