@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sastrugi/sastrugi/internal/config"
+	"github.com/sastrugi/sastrugi/internal/forbidden"
 	"github.com/sastrugi/sastrugi/internal/queue"
 	"github.com/sastrugi/sastrugi/internal/state"
 	"github.com/sastrugi/sastrugi/internal/units"
@@ -225,6 +226,11 @@ func (s *Service) eachDraft(ctx context.Context, r ScopeRequest, take func(*Migr
 	}
 	for _, namespace := range slices.DeleteFunc(namespaces, func(n string) bool { return !filter.Reaches(r.Catalog, n) }) {
 		tables, err := metastore.HiveTables(ctx, namespace)
+		if forbidden.Is(err) {
+			skipped := &forbidden.Error{Name: r.Catalog + "." + namespace, Err: err}
+			found.Reasons = append(found.Reasons, skipped.Error())
+			continue
+		}
 		if err != nil {
 			return found, err
 		}

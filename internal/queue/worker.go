@@ -17,6 +17,7 @@ import (
 	"github.com/sastrugi/sastrugi/internal/private"
 	"github.com/sastrugi/sastrugi/internal/pulse"
 	"github.com/sastrugi/sastrugi/internal/retry"
+	"github.com/sastrugi/sastrugi/internal/stall"
 	"github.com/sastrugi/sastrugi/internal/state"
 )
 
@@ -203,6 +204,9 @@ func (r *run) execute(parent context.Context) {
 	backoff := q.opts.Backoff
 	if r.foreground {
 		backoff = min(backoff, 25*time.Millisecond)
+		if errors.Is(err, stall.Err) { // the call has been tried again already, and somebody is waiting
+			err = Permanent(err)
+		}
 	}
 	o := decide(err, ctx.Err() != nil, job.Failures, r.kind.attempts, backoff)
 	o.result = string(result)
