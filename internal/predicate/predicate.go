@@ -31,6 +31,19 @@ const (
 	Regexp   Op = "regexp"   // Values: a pattern that is searched for, unanchored
 )
 
+var opposites = map[Op]Op{
+	Eq: Ne, Ne: Eq, Lt: Ge, Ge: Lt, Le: Gt, Gt: Le, In: NotIn, NotIn: In, IsNull: NotNull, NotNull: IsNull,
+}
+
+// Opposite returns the comparison that holds where op is false, or Any if there is none. Null and NaN, which may
+// satisfy neither, are for the caller to mind.
+func (op Op) Opposite() Op {
+	if opposite, ok := opposites[op]; ok {
+		return opposite
+	}
+	return Any
+}
+
 // Kind says how a Literal's text is read.
 type Kind string
 

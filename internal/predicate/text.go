@@ -86,6 +86,13 @@ func (e Expr) Columns() []string {
 	return slices.Compact(columns)
 }
 
+var likeEscaper = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
+
+// PrefixPattern returns the values of a Like that holds for the strings that start with prefix.
+func PrefixPattern(prefix string) []Literal {
+	return []Literal{{Kind: String, Text: likeEscaper.Replace(prefix) + "%"}, {Kind: String, Text: `\`}}
+}
+
 // LikeParts returns the runs of plain characters in a LIKE pattern, split at every wildcard. A match starts with
 // the first, ends with the last and holds the others; any of them may be empty. One part means no wildcard.
 // The result is nil if the pattern misuses its escape character.

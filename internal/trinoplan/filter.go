@@ -22,10 +22,6 @@ var (
 		"=": predicate.Eq, "<>": predicate.Ne, "<": predicate.Lt, "<=": predicate.Le, ">": predicate.Gt, ">=": predicate.Ge,
 	}
 	mirrored = map[string]string{"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<=", "≡": "≡"}
-	opposite = map[predicate.Op]predicate.Op{
-		predicate.Eq: predicate.Ne, predicate.Ne: predicate.Eq, predicate.Lt: predicate.Ge, predicate.Ge: predicate.Lt,
-		predicate.Le: predicate.Gt, predicate.Gt: predicate.Le, predicate.In: predicate.NotIn, predicate.IsNull: predicate.NotNull,
-	}
 )
 
 // filter returns what holds for every row on which e is true, or, if negate is set, false.
@@ -60,10 +56,10 @@ func (cs columns) filter(e *expr, negate bool) predicate.Expr {
 }
 
 func negation(leaf predicate.Expr, nullSafe bool) predicate.Expr {
-	op, ok := opposite[leaf.Op]
+	op := leaf.Op.Opposite()
 	// NaN is neither below a number nor at or above it.
 	ordered := op == predicate.Lt || op == predicate.Le || op == predicate.Gt || op == predicate.Ge
-	if !ok || ordered && leaf.Values[0].Kind == predicate.Double {
+	if op == predicate.Any || ordered && leaf.Values[0].Kind == predicate.Double {
 		return unknown
 	}
 	leaf.Op = op
@@ -108,7 +104,7 @@ func prefixPattern(prefix string) []predicate.Literal {
 	if !strings.ContainsAny(prefix, "%_") {
 		return strs(prefix + "%")
 	}
-	return strs(strings.NewReplacer(`\`, `\\`, "%", `\%`, "_", `\_`).Replace(prefix)+"%", `\`)
+	return predicate.PrefixPattern(prefix)
 }
 
 // comparison translates "left op right" when right is the constant.

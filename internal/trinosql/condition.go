@@ -67,10 +67,6 @@ var (
 		predicate.Eq: predicate.Eq, predicate.Ne: predicate.Ne,
 		predicate.Lt: predicate.Gt, predicate.Le: predicate.Ge, predicate.Gt: predicate.Lt, predicate.Ge: predicate.Le,
 	}
-	opposite = map[predicate.Op]predicate.Op{
-		predicate.Eq: predicate.Ne, predicate.Ne: predicate.Eq, predicate.In: predicate.NotIn,
-		predicate.Lt: predicate.Ge, predicate.Le: predicate.Gt, predicate.Gt: predicate.Le, predicate.Ge: predicate.Lt,
-	}
 )
 
 func (t translator) leaf(e *Expr, want outcome) predicate.Expr {
@@ -152,7 +148,8 @@ func (t translator) test(operand *Expr, op predicate.Op, want outcome, values ..
 	if !want.value {
 		isOrder := op != predicate.Eq && op != predicate.Ne && op != predicate.In
 		// With NaN on either side, a comparison of order and its opposite are both false.
-		if result.Op, ok = opposite[op]; !ok || isOrder && predicate.IsFloat(typ) {
+		result.Op = op.Opposite()
+		if result.Op == predicate.Any || isOrder && predicate.IsFloat(typ) {
 			result = predicate.Compare(name, predicate.NotNull)
 		}
 	}
@@ -194,7 +191,7 @@ func (t translator) in(e *Expr, want outcome) predicate.Expr {
 // position handles a comparison of strpos with a number.
 func (t translator) position(call *Expr, op predicate.Op, number string, want outcome) predicate.Expr {
 	if !want.value {
-		op = opposite[op]
+		op = op.Opposite()
 	}
 	n, err := strconv.Atoi(number)
 	found := op == predicate.Gt && n >= 0 || (op == predicate.Ge || op == predicate.Eq) && n > 0 || op == predicate.Ne && n == 0
@@ -203,8 +200,6 @@ func (t translator) position(call *Expr, op predicate.Op, number string, want ou
 	}
 	return t.search("strpos", call.Args, outcome{true, want.orNull})
 }
-
-var likeEscaper = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
 
 func (t translator) search(function string, args []*Expr, want outcome) predicate.Expr {
 	var values []predicate.Literal
@@ -216,8 +211,7 @@ func (t translator) search(function string, args []*Expr, want outcome) predicat
 		values = append(values, v)
 	}
 	if function == "starts_with" && values[0].Kind == predicate.String {
-		values[0].Text = likeEscaper.Replace(values[0].Text) + "%"
-		values = append(values, predicate.Literal{Kind: predicate.String, Text: `\`})
+		values = predicate.PrefixPattern(values[0].Text)
 	}
 	op := predicate.Like
 	switch function {
@@ -277,7 +271,7 @@ func (t translator) period(e *Expr, op predicate.Op, v predicate.Literal, want o
 		from = past
 	}
 	if !want.value {
-		op = opposite[op]
+		op = op.Opposite()
 	}
 	result := map[predicate.Op]predicate.Expr{
 		predicate.Eq: predicate.AllOf(bound(predicate.Ge, from), bound(predicate.Lt, past)),

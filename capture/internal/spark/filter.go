@@ -61,16 +61,11 @@ var (
 	quoted     = regexp.MustCompile(`(?s)^((X?)'(.*?)')` + ends)
 	bare       = regexp.MustCompile(`^(true|false|-?\d+(?:\.\d+)?([eE][-+]?\d+)?)` + ends)
 
-	// operators gives each one's meaning, and that of its negation.
-	operators = map[string][2]predicate.Op{
-		"IS NULL": {predicate.IsNull, predicate.NotNull}, "IS NOT NULL": {predicate.NotNull, predicate.IsNull},
-		"IN (": {predicate.In, predicate.NotIn}, "NOT IN (": {predicate.NotIn, predicate.In},
-		"LIKE ": {predicate.Like, predicate.Any}, "NOT LIKE ": {predicate.Any, predicate.Like},
-		"= ": {predicate.Eq, predicate.Ne}, "!= ": {predicate.Ne, predicate.Eq},
-		"< ": {predicate.Lt, predicate.Ge}, "<= ": {predicate.Le, predicate.Gt},
-		"> ": {predicate.Gt, predicate.Le}, ">= ": {predicate.Ge, predicate.Lt},
+	operators = map[string]predicate.Op{
+		"IS NULL": predicate.IsNull, "IS NOT NULL": predicate.NotNull, "IN (": predicate.In, "NOT IN (": predicate.NotIn,
+		"LIKE ": predicate.Like, "= ": predicate.Eq, "!= ": predicate.Ne,
+		"< ": predicate.Lt, "<= ": predicate.Le, "> ": predicate.Gt, ">= ": predicate.Ge,
 	}
-	likeEscaper = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
 )
 
 func (p *filterParser) condition(negated bool, depth int) (e predicate.Expr) {
@@ -112,9 +107,12 @@ func (p *filterParser) leaf(negated bool) predicate.Expr {
 		return predicate.Expr{}
 	}
 	column, operator := strings.ToLower(m[2]), m[3]
-	e := predicate.Compare(column, operators[operator][0])
+	if operator == "NOT LIKE " {
+		operator, negated = "LIKE ", !negated
+	}
+	e := predicate.Compare(column, operators[operator])
 	if negated {
-		e.Op = operators[operator][1]
+		e.Op = e.Op.Opposite()
 	}
 	switch {
 	case strings.HasSuffix(operator, "("):
@@ -122,12 +120,12 @@ func (p *filterParser) leaf(negated bool) predicate.Expr {
 			e.Values = append(e.Values, p.literal())
 		}
 		p.expect(")")
-	case strings.HasSuffix(operator, "LIKE "): // always a test of a prefix, which some releases print in double quotes
+	case operator == "LIKE ": // always a test of a prefix, which some releases print in double quotes
 		prefix := strings.TrimSuffix(p.literal().Text, "%")
 		if len(prefix) > 1 && prefix[0] == '"' && prefix[len(prefix)-1] == '"' {
 			prefix = prefix[1 : len(prefix)-1]
 		}
-		e.Values = []predicate.Literal{{Kind: predicate.String, Text: likeEscaper.Replace(prefix) + "%"}, {Kind: predicate.String, Text: `\`}}
+		e.Values = predicate.PrefixPattern(prefix)
 	case !strings.HasSuffix(operator, "NULL"):
 		e.Values = []predicate.Literal{p.literal()}
 	}

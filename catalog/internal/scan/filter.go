@@ -14,14 +14,10 @@ import (
 
 const maxDepth = 1000
 
-// operators gives the operator of each kind of comparison, and that of its negation.
-var operators = map[string][2]predicate.Op{
-	"eq": {predicate.Eq, predicate.Ne}, "not-eq": {predicate.Ne, predicate.Eq},
-	"lt": {predicate.Lt, predicate.Ge}, "gt-eq": {predicate.Ge, predicate.Lt},
-	"gt": {predicate.Gt, predicate.Le}, "lt-eq": {predicate.Le, predicate.Gt},
-	"in": {predicate.In, predicate.NotIn}, "not-in": {predicate.NotIn, predicate.In},
-	"is-null": {predicate.IsNull, predicate.NotNull}, "not-null": {predicate.NotNull, predicate.IsNull},
-	"starts-with": {predicate.Like, predicate.Any}, "not-starts-with": {predicate.Any, predicate.Like},
+var operators = map[string]predicate.Op{
+	"eq": predicate.Eq, "not-eq": predicate.Ne, "in": predicate.In, "not-in": predicate.NotIn,
+	"lt": predicate.Lt, "lt-eq": predicate.Le, "gt": predicate.Gt, "gt-eq": predicate.Ge,
+	"is-null": predicate.IsNull, "not-null": predicate.NotNull, "starts-with": predicate.Like,
 }
 
 // Filter reads a filter in the protocol's JSON. What it does not understand may hold for any row.
@@ -68,6 +64,8 @@ func (r reader) read(tree any, negated bool, depth int) (predicate.Expr, error) 
 		return predicate.Expr{}, errors.New("a part of the filter has no type")
 	case "true", "false":
 		return constant((kind == "true") != negated), nil
+	case "not-starts-with":
+		return r.comparison(node, predicate.Like, !negated), nil
 	case "not":
 		return r.read(node["child"], !negated, depth+1)
 	case "and", "or":
@@ -84,10 +82,10 @@ func (r reader) read(tree any, negated bool, depth int) (predicate.Expr, error) 
 	return r.comparison(node, operators[kind], negated), nil
 }
 
-func (r reader) comparison(node map[string]any, ops [2]predicate.Op, negated bool) predicate.Expr {
-	op, term := ops[0], node["term"]
+func (r reader) comparison(node map[string]any, op predicate.Op, negated bool) predicate.Expr {
+	term := node["term"]
 	if negated {
-		op = ops[1]
+		op = op.Opposite()
 	}
 	if reference, ok := term.(map[string]any); ok && reference["type"] == "reference" {
 		term = reference["term"]
@@ -117,15 +115,13 @@ func (r reader) comparison(node map[string]any, ops [2]predicate.Op, negated boo
 		e.Values = append(e.Values, literal)
 	}
 	if op == predicate.Like && !r.hidden {
-		e.Values = []predicate.Literal{{Kind: predicate.String, Text: likeEscaper.Replace(e.Values[0].Text) + "%"}, {Kind: predicate.String, Text: `\`}}
+		e.Values = predicate.PrefixPattern(e.Values[0].Text)
 	}
 	if negated || op == predicate.Ne || op == predicate.NotIn { // in Iceberg, unlike SQL, null is unequal to every value
 		return predicate.AnyOf(e, predicate.Compare(column, predicate.IsNull))
 	}
 	return e
 }
-
-var likeEscaper = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
 
 // literal reads a value of a column's type. Floats and UUIDs are left out: engines order NaN and UUIDs differently.
 func (r reader) literal(t iceberg.Type, value any) (predicate.Literal, bool) {
