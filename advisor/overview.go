@@ -104,7 +104,7 @@ func columnUses(scans []recommend.Scan) []ColumnUse {
 				operators[column] = append(operators[column], operator)
 			}
 		}
-		for _, leaf := range s.Filter.Leaves() {
+		for _, leaf := range s.Filter.Hide().Leaves() {
 			note(leaf.Column, string(leaf.Op))
 		}
 		for i, j := range s.Joins {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sastrugi/sastrugi/capture/internal/event"
 	"github.com/sastrugi/sastrugi/capture/internal/history"
+	"github.com/sastrugi/sastrugi/internal/knownviews"
 	"github.com/sastrugi/sastrugi/internal/trinosql"
 	"github.com/sastrugi/sastrugi/lake/querylog"
 )
@@ -35,6 +36,7 @@ func skipped(e *event.Event) string {
 type analysis struct {
 	event   *event.Event
 	tables  queryTables
+	views   *knownviews.Store
 	entry   querylog.Entry
 	encoded []byte // the entry as JSON
 	// failure is why the query could not be analysed. Unlike the entry's text of it, it may quote the SQL.
@@ -53,7 +55,8 @@ var defaultCatalogs = map[string]string{event.Athena: "awsdatacatalog", event.Sp
 
 // analyse fails only if the event has no usable time. A query that cannot be understood gives an entry that says so.
 func (s *Service) analyse(ctx context.Context, e *event.Event, now time.Time) (*analysis, error) {
-	a := &analysis{event: e, tables: queryTables{cache: s.tables, ctx: ctx, deadline: time.Now().Add(lookupTime)}}
+	a := &analysis{event: e, views: s.opts.KnownViews}
+	a.tables = queryTables{cache: s.tables, ctx: ctx, deadline: time.Now().Add(lookupTime)}
 	a.entry.Query = queryOf(e, now)
 	a.tables.standIn(defaultCatalogs[e.Origin.Engine], e.Origin.DefaultCatalog)
 	if t := a.entry.Time; t.Year() < 2000 || t.After(now.AddDate(1, 0, 0)) {

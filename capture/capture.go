@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sastrugi/sastrugi/internal/duck"
+	"github.com/sastrugi/sastrugi/internal/knownviews"
 	"github.com/sastrugi/sastrugi/internal/state"
 	"github.com/sastrugi/sastrugi/lake"
 )
@@ -29,8 +30,10 @@ type Options struct {
 	HideLiterals []string
 	// PrivateCatalog names the catalog, if there is one, that holds only Sastrugi's own tables.
 	PrivateCatalog string
-	TempDir        string
-	Log            *slog.Logger
+	// KnownViews lets a query that has no usable plan be logged under the tables of its views. It may be nil.
+	KnownViews *knownviews.Store
+	TempDir    string
+	Log        *slog.Logger
 }
 
 // Service receives, imports and lands queries. It is safe for concurrent use.

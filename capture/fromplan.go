@@ -23,12 +23,15 @@ func (a *analysis) scansOfPlan() ([]querylog.Scan, error) {
 	for i, p := range planned {
 		scans[i], tables[i] = a.identify(p, &inputs)
 	}
+	// Only if the table is read once is it certain which scan of the SQL this is.
+	isReadOnce := func(i int) bool {
+		return slices.Index(tables, tables[i]) == i && !slices.Contains(tables[i+1:], tables[i])
+	}
 	for i, p := range planned {
 		s := &scans[i]
 		s.Filter, s.Columns, s.GroupBy, s.Limit = p.Filter, p.Columns, p.GroupBy, p.Limit
-		// Only if the table is read once is it certain which scan of the SQL this is.
-		if (p.Unreadable || p.Blurred != nil) && slices.Index(tables, tables[i]) == i && !slices.Contains(tables[i+1:], tables[i]) {
-			s.Filter = sharpen(p, a.onlyFilterOn(tables[i]))
+		if (p.Unreadable || p.Blurred != nil) && isReadOnce(i) {
+			s.Filter = sharpen(p, a.onlyScanOf(tables[i]).Filter)
 		}
 		s.Aggregates = convert(p.Aggregates, func(v trinoplan.Aggregate) querylog.Aggregate { return querylog.Aggregate(v) })
 		s.OrderBy = convert(p.OrderBy, func(v trinoplan.Order) querylog.Order { return querylog.Order(v) })
@@ -40,6 +43,13 @@ func (a *analysis) scansOfPlan() ([]querylog.Scan, error) {
 		})
 	}
 	setJoins(scans, links)
+	// Filters on expressions come from the SQL, since each release of Trino prints a JSON path in its own way.
+	extracts := trinosql.MayExtract(a.event.Metadata.JSONPlan)
+	for i := range scans {
+		if extracts && isReadOnce(i) {
+			scans[i].Filter = withExpressions(scans[i].Filter, a.onlyScanOf(tables[i]).FullFilter)
+		}
+	}
 	scans = slices.DeleteFunc(scans, func(s querylog.Scan) bool { return s.Table == "" })
 	return append(scans, convert(inputs, a.scanOfInput)...), nil
 }
@@ -146,6 +156,16 @@ func sharpen(p *trinoplan.Scan, fromSQL predicate.Expr) predicate.Expr {
 		}
 	}
 	return predicate.AllOf(terms...)
+}
+
+// withExpressions adds to a filter those terms of a fuller one that compare expressions.
+func withExpressions(filter, full predicate.Expr) predicate.Expr {
+	for _, term := range conjuncts(full) {
+		if term.HasExpression() {
+			filter = predicate.AllOf(filter, term)
+		}
+	}
+	return filter
 }
 
 func conjuncts(e predicate.Expr) []predicate.Expr {

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/sastrugi/sastrugi/capture/internal/event"
-	"github.com/sastrugi/sastrugi/internal/predicate"
 	"github.com/sastrugi/sastrugi/internal/trinosql"
 	"github.com/sastrugi/sastrugi/lake/querylog"
 )
@@ -24,7 +23,7 @@ func (a *analysis) parseSQL() (*trinosql.Analysis, error) {
 	}
 	var statement *trinosql.Statement
 	if statement, a.sqlErr = a.statement(); a.sqlErr == nil {
-		a.sql, a.sqlErr = statement.Analyze(trinosql.Options{
+		a.sql, a.sqlErr = a.views.Analyze(a.tables.ctx, statement, trinosql.Options{
 			Catalog: a.entry.SessionCatalog, Schema: a.entry.SessionSchema, Lookup: a.tables.look, Now: a.entry.Time,
 		})
 	}
@@ -85,23 +84,26 @@ func (a *analysis) scansOfSQL() ([]querylog.Scan, error) {
 		})
 	}
 	setJoins(scans, links)
+	for i, s := range found {
+		scans[i].Filter = s.FullFilter
+	}
 	return scans, nil
 }
 
-// onlyFilterOn returns the SQL's filter on a table, if it reads that table exactly once.
-func (a *analysis) onlyFilterOn(table trinosql.TableName) predicate.Expr {
-	var filters []predicate.Expr
+// onlyScanOf returns the SQL's scan of a table if it reads that table exactly once, and otherwise one without filters.
+func (a *analysis) onlyScanOf(table trinosql.TableName) *trinosql.Scan {
+	var found []*trinosql.Scan
 	if parsed, err := a.parseSQL(); err == nil {
 		for _, s := range parsed.Scans {
 			if s.Table == table {
-				filters = append(filters, s.Filter)
+				found = append(found, s)
 			}
 		}
 	}
-	if len(filters) != 1 {
-		return predicate.Expr{}
+	if len(found) != 1 {
+		return &trinosql.Scan{}
 	}
-	return filters[0]
+	return found[0]
 }
 
 // withInputs squares the scans found in SQL with those that the event lists, if it lists any. The SQL

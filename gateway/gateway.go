@@ -161,6 +161,10 @@ func (g *Gateway) plan(ctx context.Context, q *watch) {
 		q.permit = keyOf(h, c)
 		return g.permitted(ctx, q, c)
 	})
+	// A write cannot be taken back once it runs, so its views are checked now. Like its tables, they are then pinned.
+	if q.plan != nil && q.plan.Writes() && g.viewsHold(ctx, q) != nil {
+		q.plan = nil
+	}
 }
 
 // mayRewrite reports whether a request's session is one that the planner understands and that can be tried twice.

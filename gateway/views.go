@@ -45,6 +45,7 @@ func (g *Gateway) viewQuery(ctx context.Context, q *watch, view trinosql.TableNa
 		}
 		if err == nil {
 			d = definition{query, time.Now().Add(permitLifetime)}
+			g.rememberView(ctx, view, query)
 		} else if ctx.Err() != nil {
 			return "", false
 		} else {
@@ -57,6 +58,14 @@ func (g *Gateway) viewQuery(ctx context.Context, q *watch, view trinosql.TableNa
 	}
 	q.views[view] = d.query
 	return d.query, true
+}
+
+func (g *Gateway) rememberView(ctx context.Context, view trinosql.TableName, query string) {
+	ctx, cancel := context.WithTimeout(ctx, g.planner.Timeout)
+	defer cancel()
+	if err := g.planner.KnownViews.Remember(ctx, view, query); err != nil {
+		g.Log.Warn("cannot record a view's query for the advisor and explain", "view", view.SQL(), "error", err)
+	}
 }
 
 func (g *Gateway) readView(ctx context.Context, as *http.Request, view trinosql.TableName) (string, error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/sastrugi/sastrugi/index"
 	"github.com/sastrugi/sastrugi/internal/custody"
 	"github.com/sastrugi/sastrugi/internal/duck"
+	"github.com/sastrugi/sastrugi/internal/knownviews"
 	"github.com/sastrugi/sastrugi/internal/portable"
 	"github.com/sastrugi/sastrugi/internal/queue"
 	"github.com/sastrugi/sastrugi/lake"
@@ -39,6 +40,7 @@ type advisor struct {
 	indexes *index.Service
 	rollups *rollup.Service
 	reader  *rollup.Reader
+	views   *knownviews.Store
 	budget  float64
 
 	// The advice for the latest workload, since each kind is asked for in turn.
@@ -55,7 +57,14 @@ type provider struct {
 // Providers returns the providers of index and rollup advice. The budget is the share of a table's size
 // that its indexes and rollups, present and proposed, may take together.
 func Providers(indexes *index.Service, rollups *rollup.Service, reader *rollup.Reader, budget float64) []recommend.Provider {
-	a := &advisor{indexes: indexes, rollups: rollups, reader: reader, budget: budget}
+	return ProvidersWithViews(nil, indexes, rollups, reader, budget)
+}
+
+// ProvidersWithViews is Providers, for a gateway that looks into views.
+func ProvidersWithViews(
+	views *knownviews.Store, indexes *index.Service, rollups *rollup.Service, reader *rollup.Reader, budget float64,
+) []recommend.Provider {
+	a := &advisor{indexes: indexes, rollups: rollups, reader: reader, views: views, budget: budget}
 	return []recommend.Provider{provider{a, recommend.Index}, provider{a, recommend.Rollup}}
 }
 
@@ -84,7 +93,7 @@ func (a *advisor) advise(ctx context.Context, sess *duck.Session, w *recommend.W
 		return nil, nil
 	}
 	s := newStudy(w)
-	s.findShapes(ctx, a.indexes.Lake)
+	s.findShapes(ctx, a.indexes.Lake, a.views)
 	present, err := a.present(ctx, s)
 	if err != nil {
 		return nil, err

@@ -92,10 +92,6 @@ func (s *study) indexCandidates(ctx context.Context, sess *duck.Session) ([]*can
 	defer heads.close(ctx)
 	hopes := map[string]float64{}
 	for _, key := range keys {
-		if ideas[key][0].Expression != "" { // the heads hold only columns
-			hopes[key] = weights[key]
-			continue
-		}
 		share, err := heads.mostSkipped(ctx, ideas[key], readers[key])
 		if err != nil {
 			return nil, err

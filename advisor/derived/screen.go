@@ -6,10 +6,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apache/iceberg-go"
+
 	"github.com/sastrugi/sastrugi/index"
 	"github.com/sastrugi/sastrugi/internal/duck"
+	"github.com/sastrugi/sastrugi/internal/portable"
 	"github.com/sastrugi/sastrugi/internal/predicate"
 	"github.com/sastrugi/sastrugi/internal/sqlquote"
+	"github.com/sastrugi/sastrugi/internal/trinosql"
 	"github.com/sastrugi/sastrugi/lake/rows"
 )
 
@@ -24,8 +28,9 @@ const (
 // heads is the first rows of each trial file, in a table of the session. No index can skip a file whose head
 // matches, which shows most ideas to be useless at a small part of the cost of building them.
 type heads struct {
-	sess  *duck.Session
-	table string
+	sess   *duck.Session
+	table  string
+	schema *iceberg.Schema
 }
 
 // fileBit is the column of the heads in which bit i stands for trial file i.
@@ -33,8 +38,8 @@ const fileBit = "sastrugi_file_bit"
 
 func (s *study) readHeads(ctx context.Context, sess *duck.Session, indexes []index.Index) (heads, error) {
 	columns := []string{} // not nil, which would mean all
-	for _, x := range indexes {
-		if _, path, ok := predicate.FindColumn(s.schema, x.Column); ok {
+	for _, name := range s.indexCandidate(indexes...).reads {
+		if _, path, ok := predicate.FindColumn(s.schema, name); ok {
 			columns = append(columns, path[0])
 		}
 	}
@@ -43,7 +48,7 @@ func (s *study) readHeads(ctx context.Context, sess *duck.Session, indexes []ind
 		return heads{}, err
 	}
 	defer rel.Close()
-	h, bits := heads{sess, sess.NewName("heads")}, "CASE "+sqlquote.Ident(rows.PathColumn)
+	h, bits := heads{sess, sess.NewName("heads"), s.schema}, "CASE "+sqlquote.Ident(rows.PathColumn)
 	for i, f := range s.trial {
 		bits += fmt.Sprintf(" WHEN %s THEN %d", duck.String(f.FilePath()), 1<<i)
 	}
@@ -71,7 +76,10 @@ func (h heads) skippedBy(ctx context.Context, indexes []index.Index, reads []*re
 		tried[i], targets[i] = reads[i*len(reads)/n], &matching[i]
 		lists[i] = fmt.Sprintf("coalesce(bit_or(CASE WHEN %s THEN %s END), 0)", onColumns(tried[i].filter, indexes).SQL(), fileBit)
 	}
-	if err := h.sess.QueryRow(ctx, fmt.Sprintf("SELECT %s FROM %s", strings.Join(lists, ", "), h.table)).Scan(targets...); err != nil {
+	err := h.sess.QueryRow(ctx, fmt.Sprintf("SELECT %s FROM %s", strings.Join(lists, ", "), h.with(indexes))).Scan(targets...)
+	if portable.IsDoubt(err) { // that spoils the index of some file, but perhaps not of all
+		return 1, nil
+	} else if err != nil {
 		return 0, err
 	}
 	var all, skipped float64
@@ -85,6 +93,21 @@ func (h heads) skippedBy(ctx context.Context, indexes []index.Index, reads []*re
 		}
 	}
 	return skipped / max(1, all), nil
+}
+
+// with returns the heads with a column for each of the indexes' expressions, named as a filter names it.
+func (h heads) with(indexes []index.Index) string {
+	list := "*"
+	for _, x := range indexes {
+		if t, err := portable.Decode(x.Expression, h.schema); err == nil {
+			sql, _ := portable.SQL(t, func(c *trinosql.Term) string { // Decode has checked it
+				_, path := portable.Path(h.schema, c.Field.ID)
+				return sqlquote.Name(path...)
+			})
+			list += ", " + sql + " AS " + sqlquote.Ident(x.Column)
+		}
+	}
+	return "(SELECT " + list + " FROM " + h.table + ")"
 }
 
 // onColumns returns f without its comparisons of other columns.

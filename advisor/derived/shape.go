@@ -9,6 +9,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/sastrugi/sastrugi/index"
+	"github.com/sastrugi/sastrugi/internal/knownviews"
 	"github.com/sastrugi/sastrugi/internal/predicate"
 	"github.com/sastrugi/sastrugi/internal/regroup"
 	"github.com/sastrugi/sastrugi/internal/sqlquote"
@@ -20,9 +21,9 @@ import (
 type shape struct {
 	// key is the same for reads that the gateway sees alike, if their logged filters are.
 	key string
-	// filtered holds the columns whose filters the gateway can put to an index.
+	// filtered holds the columns whose filters the gateway can put to an index, and the expressions, without their keys.
 	filtered []string
-	// extracted is the statement's filter on expressions, which the log does not hold.
+	// extracted is the statement's filter on expressions, for a scan that was logged without any.
 	extracted predicate.Expr
 	// stars are the aggregations of the table. There are none unless they are all that the statement reads of it.
 	stars []*regroup.Star
@@ -31,13 +32,14 @@ type shape struct {
 // shapeFinder loads each table once.
 type shapeFinder struct {
 	lake   *lake.Lake
+	views  *knownviews.Store
 	fact   *lake.Table
 	tables map[trinosql.TableName]*lake.Table
 }
 
 // findShapes reads each logged statement as the gateway would, and takes from a read what the gateway would not see.
-func (s *study) findShapes(ctx context.Context, l *lake.Lake) {
-	finder := shapeFinder{l, s.Table, map[trinosql.TableName]*lake.Table{}}
+func (s *study) findShapes(ctx context.Context, l *lake.Lake, views *knownviews.Store) {
+	finder := shapeFinder{l, views, s.Table, map[trinosql.TableName]*lake.Table{}}
 	shapes := map[string]*shape{}
 	for _, r := range s.reads {
 		if r.SQL == "" {
@@ -49,7 +51,11 @@ func (s *study) findShapes(ctx context.Context, l *lake.Lake) {
 			found.key, shapes[key] = fmt.Sprint(found.filtered, found.extracted), found
 		}
 		r.shape = *shapes[key]
-		r.filter = index.Bind(predicate.AllOf(onlyOn(r.Filter, r.shape.filtered), r.shape.extracted), s.schema)
+		seen := onlyOn(r.Filter, r.shape.filtered)
+		if !r.Filter.HasExpression() {
+			seen = predicate.AllOf(seen, r.shape.extracted)
+		}
+		r.filter = index.Bind(seen, s.schema)
 		if named := s.shareOf(r.Columns); r.Bytes == nil && r.shape.stars != nil && named > 0 {
 			r.before *= min(1, s.shareOf(r.shape.columns())/named) // a * in a subquery names more than is read
 		}
@@ -58,7 +64,7 @@ func (s *study) findShapes(ctx context.Context, l *lake.Lake) {
 
 // onlyOn returns e without its comparisons of other columns.
 func onlyOn(e predicate.Expr, columns []string) predicate.Expr {
-	if e.Column != "" && !slices.Contains(columns, e.Column) {
+	if e.Column != "" && !slices.Contains(columns, e.Hide().Column) {
 		return predicate.Expr{Op: predicate.Any}
 	}
 	e.Args = slices.Clone(e.Args)
@@ -104,7 +110,11 @@ func (f shapeFinder) find(ctx context.Context, r *read) *shape {
 		return nil
 	}
 	s := &shape{}
-	a, err := trinosql.Analyze(r.SQL, trinosql.Options{Catalog: r.SessionCatalog, Schema: r.SessionSchema, Lookup: lookup})
+	statement, err := trinosql.Parse(r.SQL)
+	if err != nil {
+		return s
+	}
+	a, err := f.views.Analyze(ctx, statement, trinosql.Options{Catalog: r.SessionCatalog, Schema: r.SessionSchema, Lookup: lookup})
 	if err != nil || a.Untouchable() != "" {
 		return s
 	}
@@ -120,9 +130,9 @@ func (f shapeFinder) find(ctx context.Context, r *read) *shape {
 		}
 		scans++
 		if scan.Fixed == "" && scan.Relation.NameSpan.End > 0 && !scan.Relation.Versioned {
-			s.filtered = append(s.filtered, scan.Filter.Columns()...)
+			s.filtered = append(s.filtered, scan.FullFilter.Hide().Columns()...)
 			isPlain := func(name string) bool { return slices.Contains(scan.Filter.Columns(), name) }
-			s.extracted = onlyOn(scan.FullFilter, slices.DeleteFunc(scan.FullFilter.Columns(), isPlain))
+			s.extracted = onlyOn(scan.FullFilter, slices.DeleteFunc(scan.FullFilter.Hide().Columns(), isPlain))
 		}
 	}
 	if scans > 1 { // which of them a read is, is not known

@@ -32,9 +32,9 @@ type job struct {
 	byName     map[trinosql.TableName]*source
 	sources    map[lake.Name]*source
 	mentions   []*mention
-	edits      []edit
+	edits      []trinosql.Edit
 	offers     []*offer
-	inlined    []inlined
+	inlined    []trinosql.Inlined
 	// replaced holds the scans that a rollup stands in for.
 	replaced map[*trinosql.Scan]bool
 }
@@ -179,7 +179,7 @@ func (j *job) readsTarget() string {
 
 func (j *job) load(ctx context.Context, trino trinosql.TableName) (*source, error) {
 	if j.isView(trino) {
-		j.note("%s is a view that has opted in; only the gateway, which asks Trino for its query, looks into it", trino.SQL())
+		j.note("%s is a view that is not looked into: the gateway has not yet read its query, or that query does not qualify", trino.SQL())
 		return nil, nil
 	}
 	name, ok := j.lake.Resolve(trino.Catalog, trino.Schema, trino.Table)

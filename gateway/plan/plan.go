@@ -15,6 +15,7 @@ import (
 
 	"github.com/sastrugi/sastrugi/index"
 	"github.com/sastrugi/sastrugi/internal/duck"
+	"github.com/sastrugi/sastrugi/internal/knownviews"
 	"github.com/sastrugi/sastrugi/internal/tables/listing"
 	"github.com/sastrugi/sastrugi/internal/trinosql"
 	"github.com/sastrugi/sastrugi/lake"
@@ -31,6 +32,8 @@ type Options struct {
 	Duck duck.Options
 	// Views holds the full names in Trino of the views that have opted in.
 	Views []string
+	// KnownViews is where Explain finds their queries. It may be nil.
+	KnownViews *knownviews.Store
 	// Timeout bounds the loading of tables, and again the reading of manifests, indexes and rollups. 2 s by default.
 	Timeout time.Duration
 	// MaxLength is Trino's query.max-length. A million by default.
@@ -59,12 +62,7 @@ func New(l *lake.Lake, o Options) *Planner {
 	if o.CachedFiles == 0 {
 		o.CachedFiles = 200_000
 	}
-	var views []trinosql.TableName
-	for _, text := range o.Views {
-		if name, err := trinosql.ParseTableName(text); err == nil { // the configuration refuses any other
-			views = append(views, name)
-		}
-	}
+	views := trinosql.ParseTableNames(o.Views) // the configuration refuses a name that cannot be read
 	return &Planner{Options: o, lake: l, views: views, optedIn: newOptIns(), files: listing.NewHeads(o.CachedFiles)}
 }
 
@@ -77,7 +75,8 @@ type Query struct {
 	// Prepared returns the text of the session's prepared statement of that name. It may be nil.
 	Prepared func(name string) (string, bool)
 	// View returns the query of a view that has opted in, if the caller may run that too. It may be nil.
-	// Whoever gives it must make sure, before passing on the first row, that the view still has that query.
+	// Whoever gives it must make sure, before passing on the first row or sending a write, that the view still has
+	// that query.
 	View func(catalog, schema, name string) (string, bool)
 }
 
@@ -201,12 +200,26 @@ var ErrUnreadable = errors.New("the gateway would pass this query through, since
 
 // Explain plans a query as if every table had opted in, without a time limit, and notes those that have not.
 func (p *Planner) Explain(ctx context.Context, q Query) (*Plan, error) {
+	if q.View == nil {
+		q.View = func(catalog, schema, name string) (string, bool) {
+			return p.KnownViews.Query(ctx, trinosql.TableName{Catalog: catalog, Schema: schema, Table: name})
+		}
+	}
 	j := p.newJob(q, true)
 	if err := j.analyse(ctx); err != nil {
 		return nil, err
 	}
 	if err := j.plan(ctx); err != nil {
 		return nil, err
+	}
+	if inlined := j.inlineViews(ctx); inlined != nil {
+		if err := inlined.plan(ctx); err != nil {
+			return nil, err
+		}
+		if len(inlined.Rewrites) > 0 || len(j.Rewrites) == 0 {
+			j = inlined
+			j.note("views are taken as the gateway last read them, and the caller as one who may run their queries")
+		}
 	}
 	slices.Sort(j.Files)
 	j.Files = slices.Compact(j.Files)

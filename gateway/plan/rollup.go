@@ -243,22 +243,22 @@ func (j *job) adopt(ctx context.Context, s *substitution) error {
 }
 
 // edits puts the rollup in the place of the aggregation's rows, keys and aggregates.
-func (s *substitution) edits() []edit {
+func (s *substitution) edits() []trinosql.Edit {
 	a := s.uses[0]
-	edits := []edit{{a.Query.Select.From.Span, s.from}}
+	edits := []trinosql.Edit{edit(a.Query.Select.From.Span, s.from)}
 	if where := a.Query.Select.Where; where != nil {
-		edits = append(edits, edit{where.Span, "true"})
+		edits = append(edits, edit(where.Span, "true"))
 	}
 	for _, use := range a.Uses {
 		from := s.answer.Keys
 		if use.IsCall {
 			from = s.answer.Calls
 		}
-		e := edit{use.Span, from[use.Index]}
+		e := edit(use.Span, from[use.Index])
 		if use.Name != "" {
-			e.text += " AS " + use.Name
+			e.Text += " AS " + use.Name
 		} else if use.Computed {
-			e.text = "coalesce(" + e.text + ", NULL)" // a bare column would give its name to the output
+			e.Text = "coalesce(" + e.Text + ", NULL)" // a bare column would give its name to the output
 		}
 		edits = append(edits, e)
 	}

@@ -5,6 +5,11 @@
 // is not one: producers push negations down to the leaves.
 package predicate
 
+import (
+	"slices"
+	"strings"
+)
+
 // Op is the operator of an Expr. The names are stored in the query log and must not change.
 type Op string
 
@@ -76,8 +81,10 @@ func (Expr) HoldsQueryText() {}
 
 // Expr is a filter on the rows of one table. The zero Expr means Any.
 type Expr struct {
-	Op     Op        `json:"op"`
-	Column string    `json:"column,omitempty"` // lower case; a nested field is parent.child
+	Op Op `json:"op"`
+	// Column is in lower case; a nested field is parent.child. It may also be the SQL of an expression that can be
+	// indexed, such as lower(email), which Bind takes for a column that the table lacks.
+	Column string    `json:"column,omitempty"`
 	Values []Literal `json:"values,omitempty"`
 	Args   []Expr    `json:"args,omitempty"` // the operands of And and Or
 }
@@ -131,4 +138,9 @@ func (e Expr) Leaves() []Expr {
 		leaves = append(leaves, a.Leaves()...)
 	}
 	return leaves
+}
+
+// HasExpression reports whether e compares an expression, and not only columns.
+func (e Expr) HasExpression() bool {
+	return strings.HasSuffix(e.Column, ")") || slices.ContainsFunc(e.Args, Expr.HasExpression)
 }

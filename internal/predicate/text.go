@@ -1,6 +1,7 @@
 package predicate
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -64,9 +65,20 @@ func (e Expr) String() string {
 	return e.Column + " " + symbols[e.Op] + " " + list
 }
 
+// stringArgument matches a map's key or a JSON path in the SQL of an expression, or else a column's name in quotes.
+var stringArgument = regexp.MustCompile(`"[^"]*"|, '(?:[^']|'')*'`)
+
 // Hide returns a copy of e with every literal withheld. Columns, operators and list lengths remain.
 func (e Expr) Hide() Expr {
 	hidden := Expr{Op: e.Op, Column: e.Column}
+	if strings.HasSuffix(e.Column, ")") {
+		hidden.Column = stringArgument.ReplaceAllStringFunc(e.Column, func(match string) string {
+			if match[0] == '"' {
+				return match
+			}
+			return ", ?"
+		})
+	}
 	for range e.Values {
 		hidden.Values = append(hidden.Values, Literal{Kind: Hidden})
 	}

@@ -3,6 +3,7 @@ package trinosql
 import (
 	"errors"
 	"regexp"
+	"strings"
 
 	"github.com/apache/iceberg-go"
 
@@ -13,6 +14,16 @@ import (
 // extractors are the functions that an index may be kept on. None fails, and each gives null for null, so a filter on
 // one can be treated as a filter on a column.
 var extractors = wordSet("lower element_at json_extract_scalar")
+
+// MayExtract reports whether a text, such as a plan, holds what may be a call of a function that can be indexed.
+func MayExtract(text string) bool {
+	for name := range extractors {
+		if strings.Contains(text, name+"(") {
+			return true
+		}
+	}
+	return false
+}
 
 var plainName = regexp.MustCompile(`^[a-z_][a-z0-9_]*$`)
 

@@ -93,7 +93,8 @@ type Scan struct {
 	SnapshotID *int64 `json:"snapshot_id,omitempty"`
 
 	// Filter holds for every row that the query needed from this scan. In the table it is the column filter_json,
-	// from which filter, filter_columns and predicates are derived for people to read.
+	// from which filter, filter_columns and predicates are derived for people to read. It may compare expressions that
+	// can be indexed, such as lower(email); in filter_columns, those lack their keys and paths.
 	Filter  predicate.Expr `json:"filter_json,omitzero"`
 	Columns []string       `json:"columns_read,omitempty"`
 	Joins   []Join         `json:"joins,omitempty"`

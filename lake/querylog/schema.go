@@ -114,7 +114,7 @@ type comparison struct {
 
 func stored(r Row) storedRow {
 	r.Time = r.Time.UTC()
-	s := storedRow{Row: r, FilterColumns: r.Filter.Columns(), DynamicFilter: r.HasDynamicFilter()}
+	s := storedRow{Row: r, FilterColumns: r.Filter.Hide().Columns(), DynamicFilter: r.HasDynamicFilter()}
 	if !r.Filter.IsAny() {
 		s.FilterText = r.Filter.String()
 	}

@@ -18,7 +18,7 @@ func (a *App) wireCapture(context.Context) error {
 	cfg := a.Config.Capture
 	opts := capture.Options{
 		MaxEventBytes: int64(cfg.MaxEventSize), MaxSpoolBytes: int64(cfg.MaxSpoolSize), Retention: cfg.Retention.Std(),
-		HideLiterals: cfg.HideLiterals, TempDir: a.Dir("scratch"), Log: a.Log,
+		HideLiterals: cfg.HideLiterals, KnownViews: a.knownViews(), TempDir: a.Dir("scratch"), Log: a.Log,
 	}
 	if a.Config.OwnTables == "" {
 		opts.PrivateCatalog = privateCatalog

@@ -8,12 +8,13 @@ import (
 	"github.com/sastrugi/sastrugi/gateway"
 	"github.com/sastrugi/sastrugi/gateway/plan"
 	"github.com/sastrugi/sastrugi/internal/duck"
+	"github.com/sastrugi/sastrugi/internal/knownviews"
 )
 
 func (a *App) wireGateway(context.Context) error {
 	cfg := a.Config.Gateway
 	planner := plan.New(a.Lake, plan.Options{
-		Prober: a.Prober, Rollups: a.RollupReader, Views: cfg.Views,
+		Prober: a.Prober, Rollups: a.RollupReader, Views: cfg.Views, KnownViews: a.knownViews(),
 		Timeout: cfg.Timeout.Std(), MaxLength: cfg.MaxQueryLength, CachedFiles: cfg.CachedFiles,
 		Duck: duck.Options{Memory: int64(a.Config.Index.Memory), TempDir: a.Dir("scratch")},
 	})
@@ -30,3 +31,5 @@ func (a *App) wireGateway(context.Context) error {
 	}))
 	return nil
 }
+
+func (a *App) knownViews() *knownviews.Store { return knownviews.New(a.State, a.Config.Gateway.Views) }

@@ -30,7 +30,7 @@ func (a *App) wireIndex(context.Context) error {
 	session := duck.Options{Memory: int64(a.Config.Index.Memory), TempDir: a.Dir("scratch")}
 	a.wireIndexes(session)
 	a.wireRollups(session)
-	a.advice = derived.Providers(a.Indexes, a.Rollups, a.RollupReader, a.Config.Index.StorageBudget)
+	a.advice = derived.ProvidersWithViews(a.knownViews(), a.Indexes, a.Rollups, a.RollupReader, a.Config.Index.StorageBudget)
 	bridge.ClaimForDerivedData(retain.In(a.Trash), a.Indexes, a.RollupReader)
 	return nil
 }
