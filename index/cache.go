@@ -3,62 +3,105 @@ package index
 import (
 	"container/list"
 	"sync"
+	"sync/atomic"
+	"time"
+	"unique"
+
+	"github.com/apache/iceberg-go/puffin"
 )
 
-// entryOverhead is about what the cache itself spends on one entry.
-const entryOverhead = 256
+const (
+	// entryOverhead is about what the cache itself spends on one entry or blob.
+	entryOverhead = 256
+	// footerEntrySize is about what the description of one blob takes in memory.
+	footerEntrySize = 512
+)
 
-// part names a blob of an index file, or its footer.
-type part struct {
-	folder, identity, checksum string
-	number, count              int
+// fileKey names an index file by all that its identity is a hash of, which is quicker than working that out.
+type fileKey struct {
+	shelf       unique.Handle[string]
+	path        string
+	size, count int64
 }
 
-const footerPart = -1
+// entry is one reading of an index file: its footer and those of its blobs that have been decoded, or else its fault.
+// Each blob is checked against this footer, so parts of two builds of one index are never mixed.
+type entry struct {
+	key     fileKey
+	blobs   []puffin.BlobMetadata
+	decoded []atomic.Value // by blob
+	fault   *knownFault
 
-type cached struct {
-	key   part
-	value any
-	size  int64
+	used  atomic.Bool
+	size  int64         // guarded by the cache
+	place *list.Element // guarded by the cache; nil if it is not in the cache
 }
 
-// cache keeps the most recently used parts of index files, decoded, within a budget of bytes.
+// knownFault says that an index file was missing or damaged.
+type knownFault struct {
+	err   error
+	until time.Time
+	epoch int64
+}
+
+// cache keeps index files within a budget of bytes. It evicts the oldest entry that has not been used since it was
+// last passed over, so that a hit changes no list: one probe has a hit for each data file.
 type cache struct {
-	mu      sync.Mutex
+	mu      sync.RWMutex
 	free    int64
-	order   list.List // of cached, the most recent first
-	entries map[part]*list.Element
+	order   list.List // of *entry, the newest first
+	entries map[fileKey]*entry
 }
 
-func newCache(budget int64) *cache { return &cache{free: budget, entries: map[part]*list.Element{}} }
+func newCache(budget int64) *cache { return &cache{free: budget, entries: map[fileKey]*entry{}} }
 
-// get returns nil for a part that is not in the cache.
-func (c *cache) get(key part) any {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+// get returns nil for a file that is not in the cache.
+func (c *cache) get(key fileKey) *entry {
+	c.mu.RLock()
 	e := c.entries[key]
-	if e == nil {
-		return nil
+	c.mu.RUnlock()
+	if e != nil && !e.used.Load() {
+		e.used.Store(true)
 	}
-	c.order.MoveToFront(e)
-	return e.Value.(*cached).value
+	return e
 }
 
-func (c *cache) put(key part, value any, size int) {
+// put adds a new entry, in the place of any with the same key.
+func (c *cache) put(e *entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e := c.entries[key]; e != nil {
-		c.remove(e)
+	if old := c.entries[e.key]; old != nil {
+		c.remove(old)
 	}
-	entry := &cached{key, value, int64(size) + entryOverhead}
-	c.entries[key] = c.order.PushFront(entry)
-	for c.free -= entry.size; c.free < 0; {
-		c.remove(c.order.Back())
+	c.entries[e.key], e.place = e, c.order.PushFront(e)
+	c.charge(e, len(e.key.path)+footerEntrySize*len(e.blobs))
+}
+
+// keep adds a decoded blob to an entry.
+func (c *cache) keep(e *entry, number int, value any, size int) {
+	if !e.decoded[number].CompareAndSwap(nil, value) {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e.place != nil {
+		c.charge(e, size)
 	}
 }
 
-func (c *cache) remove(e *list.Element) {
-	entry := c.order.Remove(e).(*cached)
-	delete(c.entries, entry.key)
-	c.free += entry.size
+func (c *cache) charge(e *entry, size int) {
+	e.size += int64(size) + entryOverhead
+	for c.free -= int64(size) + entryOverhead; c.free < 0; {
+		if oldest := c.order.Back().Value.(*entry); oldest.used.Swap(false) {
+			c.order.MoveToFront(oldest.place)
+		} else {
+			c.remove(oldest)
+		}
+	}
+}
+
+func (c *cache) remove(e *entry) {
+	c.order.Remove(e.place)
+	delete(c.entries, e.key)
+	c.free, e.place = c.free+e.size, nil
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"unique"
 
 	"github.com/apache/iceberg-go/puffin"
 	"github.com/cespare/xxhash/v2"
@@ -42,6 +43,7 @@ type shelf struct {
 	folder string
 	// reading is all that decides, besides the data file itself, which keys the column gives.
 	reading string
+	handle  unique.Handle[string] // of folder and reading
 }
 
 func (h Home) shelves(t *lake.Table) []*shelf { return h.shelvesOf(t, Defined(t)) }
@@ -50,12 +52,14 @@ func (h Home) shelvesOf(t *lake.Table, indexes []Index) []*shelf {
 	var shelves []*shelf
 	mapping := xxhash.Sum64String(t.Metadata.Properties()[nameMappingKey])
 	for _, x := range indexes {
-		shelves = append(shelves, &shelf{
+		s := &shelf{
 			Index:   x,
 			store:   h.Store,
 			folder:  fmt.Sprintf("%s/%s-%d", h.folder(t), x.Kind, x.FieldID),
 			reading: fmt.Sprintf("%s\n%d\n%s\n%016x", blobType(x.Kind), x.FieldID, keyType(x.typ), mapping) + x.Expression,
-		})
+		}
+		s.handle = unique.Make(s.folder + "\n" + s.reading)
+		shelves = append(shelves, s)
 	}
 	return shelves
 }

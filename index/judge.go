@@ -3,6 +3,7 @@ package index
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -81,43 +82,63 @@ func (t *test) intersects() bool {
 
 // verdict is what is known of one data file.
 type verdict struct {
-	excluded bool
-	proof    []*shelf
-	fault    error // why some index could not be consulted
+	proof *proof // nil unless the file is ruled out
+	fault error  // why some index could not be consulted
 }
 
-// trial puts a test to the indexes of one data file.
-type trial struct {
-	prober  *Prober
-	data    lake.File
-	readers []*reader
-	proof   []*shelf
+// proof is the indexes that together rule a file out.
+type proof struct {
+	steps  []*shelf // as they were consulted, some perhaps more than once
+	by     []*shelf
+	reason string
 }
 
-func (p *Prober) judge(ctx context.Context, data lake.File, t *test) verdict {
-	tr := trial{prober: p, data: data}
-	v := verdict{excluded: !tr.mayMatch(ctx, t)}
-	for _, s := range tr.proof {
-		if v.excluded && !slices.Contains(v.proof, s) {
-			v.proof = append(v.proof, s)
+func newProof(steps []*shelf) *proof {
+	p := &proof{steps: slices.Clone(steps)}
+	var names []string
+	for _, s := range steps {
+		if !slices.Contains(p.by, s) {
+			p.by, names = append(p.by, s), append(names, s.String())
 		}
 	}
+	p.reason = "no row matches, by " + strings.Join(names, " and ")
+	return p
+}
+
+// trial puts a test to the indexes of data files, one file after another. With a warm cache it allocates nothing.
+type trial struct {
+	prober  *Prober
+	data    *lake.File
+	readers []*reader // one for each shelf that any file has needed
+	proof   []*shelf
+	last    *proof
+}
+
+func (tr *trial) judge(ctx context.Context, data *lake.File, t *test) (v verdict) {
+	tr.data, tr.proof = data, tr.proof[:0]
+	if !tr.mayMatch(ctx, t) {
+		if tr.last == nil || !slices.Equal(tr.last.steps, tr.proof) {
+			tr.last = newProof(tr.proof)
+		}
+		v.proof = tr.last
+	}
 	for _, r := range tr.readers {
-		if r.close(); r.fault != nil {
+		r.close()
+		if r.fault != nil {
 			v.fault = r.fault
 		}
+		*r = reader{prober: r.prober, shelf: r.shelf}
 	}
 	return v
 }
 
 func (tr *trial) reader(s *shelf) *reader {
-	for _, r := range tr.readers {
-		if r.file.shelf == s {
-			return r
-		}
+	i := slices.IndexFunc(tr.readers, func(r *reader) bool { return r.shelf == s })
+	if i < 0 {
+		i, tr.readers = len(tr.readers), append(tr.readers, &reader{prober: tr.prober, shelf: s})
 	}
-	tr.readers = append(tr.readers, &reader{prober: tr.prober, file: s.fileFor(tr.data)})
-	return tr.readers[len(tr.readers)-1]
+	tr.readers[i].data = tr.data
+	return tr.readers[i]
 }
 
 // mayMatch reads row bitmaps, which are large, only when all else has failed to rule the file out.

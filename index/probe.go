@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -93,12 +92,13 @@ func (p *Prober) Probe(ctx context.Context, t *lake.Table, files []lake.File, e 
 	var readers sync.WaitGroup
 	for range min(probeReaders, len(files)) {
 		readers.Go(func() {
+			tr := trial{prober: p}
 			for i := next.Add(1) - 1; i < int64(len(files)); i = next.Add(1) - 1 {
 				if err := cmp.Or(ctx.Err(), indexable(files[i])); err != nil {
 					verdicts[i].fault = err
 					continue
 				}
-				verdicts[i] = p.judge(ctx, files[i], test)
+				verdicts[i] = tr.judge(ctx, &files[i], test)
 			}
 		})
 	}
@@ -110,24 +110,28 @@ func (p *Prober) collect(ctx context.Context, t *lake.Table, files []lake.File, 
 	var used []*shelf
 	var missing []lake.File
 	for i, v := range verdicts {
-		if errors.Is(v.fault, errDamaged) {
+		switch {
+		case v.fault == nil:
+		case errors.Is(v.fault, errDamaged):
 			p.report(t.Name, Verify)
-		} else if errors.Is(v.fault, fs.ErrNotExist) {
+		case errors.Is(v.fault, fs.ErrNotExist):
 			missing = append(missing, files[i])
 		}
-		if !v.excluded {
+		if v.proof == nil {
 			if v.fault != nil {
 				r.Unindexed++
 			}
 			continue
 		}
-		names := make([]string, len(v.proof))
-		for j, s := range v.proof {
-			if names[j] = s.String(); !slices.Contains(used, s) {
+		for _, s := range v.proof.by {
+			if !slices.Contains(used, s) {
 				used, r.Used = append(used, s), append(r.Used, s.Index)
 			}
 		}
-		r.Excluded = append(r.Excluded, Exclusion{files[i], "no row matches, by " + strings.Join(names, " and ")})
+		if r.Excluded == nil {
+			r.Excluded = make([]Exclusion, 0, len(files)-i)
+		}
+		r.Excluded = append(r.Excluded, Exclusion{files[i], v.proof.reason})
 	}
 	p.reportMissing(ctx, t, missing)
 	return r

@@ -55,8 +55,9 @@ func (t *Trial) Excludes(ctx context.Context, indexes []Index, f predicate.Filte
 	}
 	excluded := make([]bool, len(data))
 	if test := compile(f, shelves); test != nil {
-		for i, d := range data {
-			excluded[i] = t.prober.judge(ctx, d, test).excluded
+		tr := trial{prober: t.prober}
+		for i := range data {
+			excluded[i] = tr.judge(ctx, &data[i], test).proof != nil
 		}
 	}
 	return excluded

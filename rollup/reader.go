@@ -75,7 +75,7 @@ type checked struct {
 type comparison struct {
 	files             weak.Pointer[lake.Files]
 	context           string
-	uncovered         map[string]bool // by path
+	uncovered         []int // places among the data files, rising
 	current, outdated []string
 	duplicate         error
 }
@@ -86,11 +86,13 @@ func (c *checked) compare(b *bound, files *lake.Files) *comparison {
 	}
 	coverage := cover(files.Data, b.inputs(files), c.parts)
 	now := &comparison{
-		files: weak.Make(files), context: b.context, uncovered: map[string]bool{},
+		files: weak.Make(files), context: b.context,
 		current: coverage.current, outdated: coverage.outdated, duplicate: checkUnique(files),
 	}
-	for _, f := range coverage.uncovered {
-		now.uncovered[f.FilePath()] = true
+	for i, f := range files.Data {
+		if n := len(now.uncovered); n < len(coverage.uncovered) && coverage.uncovered[n].DataFile == f.DataFile {
+			now.uncovered = append(now.uncovered, i)
+		}
 	}
 	c.compared.Store(now)
 	return now
@@ -102,14 +104,11 @@ func (c *comparison) split(data []lake.File) (covered, uncovered []lake.File) {
 		return slices.Clip(data), nil
 	}
 	covered = make([]lake.File, 0, len(c.current))
-	for _, f := range data {
-		if c.uncovered[f.FilePath()] {
-			uncovered = append(uncovered, f)
-		} else {
-			covered = append(covered, f)
-		}
+	from := 0
+	for _, i := range c.uncovered {
+		covered, uncovered, from = append(covered, data[from:i]...), append(uncovered, data[i]), i+1
 	}
-	return covered, uncovered
+	return append(covered, data[from:]...), uncovered
 }
 
 // NewReader returns a Reader of the rollups in l.

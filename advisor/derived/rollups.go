@@ -2,10 +2,13 @@ package derived
 
 import (
 	"context"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/apache/iceberg-go"
 
 	"github.com/sastrugi/sastrugi/internal/duck"
 	"github.com/sastrugi/sastrugi/internal/predicate"
@@ -95,12 +98,22 @@ func (s *study) credit(ctx context.Context, l *lake.Lake, c *candidate) {
 func (s *study) edgeBytes(shape shape, contents regroup.Contents) (bytes float64, ok bool) {
 	for _, star := range shape.stars {
 		answer, err := star.Answer(contents)
-		if err != nil || regroup.CheckZones(answer, s.surveyed(star.Scans[0].Filter)) != nil {
+		if err != nil || regroup.CheckZones(answer, statsIn(s.surveyed(star.Scans[0].Filter))) != nil {
 			return 0, false
 		}
 		bytes = max(bytes, sizeOf(s.surveyed(answer.GuessEdges(time.Now(), time.UTC))))
 	}
 	return bytes * s.shareOf(shape.columns()) * s.bytes / max(1, sizeOf(s.survey)), true
+}
+
+func statsIn(files []lake.File) func(iceberg.NestedField) iter.Seq[predicate.Stats] {
+	return func(field iceberg.NestedField) iter.Seq[predicate.Stats] {
+		all := make([]predicate.Stats, len(files))
+		for i, f := range files {
+			all[i] = predicate.FileStats(field, f)
+		}
+		return slices.Values(all)
+	}
 }
 
 // surveyed returns those of the surveyed files whose bounds admit a filter.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/sastrugi/sastrugi/internal/predicate"
 	"github.com/sastrugi/sastrugi/internal/regroup"
-	"github.com/sastrugi/sastrugi/lake"
 )
 
 const (
@@ -24,25 +23,22 @@ type estimate struct {
 	star *regroup.Star
 	// files are those that are left by filter, which is what Trino skips by. indexed are those that indexes leave of them.
 	filter         predicate.Filter
-	files, indexed []lake.File
+	files, indexed []*file
 	fields         []int
 	// seeks says that the filter picks single values of the column that the files are sorted by.
 	seeks bool
 }
 
 func (j *job) estimate(ctx context.Context, m *mention, star *regroup.Star) (*estimate, error) {
-	files, err := j.filesOf(ctx, m.source)
-	if err != nil {
+	if err := j.list(ctx, m.source); err != nil {
 		return nil, err
 	}
 	wanted := star.Scans[0].FullFilter
 	e := &estimate{star: star, filter: trinoSees(predicate.Bind(wanted, m.Metadata.CurrentSchema()))}
-	if e.files, _, err = matching(ctx, m.Table, files.Data, e.filter); err != nil {
-		return nil, err
-	}
+	e.files, _ = m.files.matching(m.files.all, e.filter)
 	e.indexed = e.files
 	if m.fixed == "" && m.hasIndexFor(wanted) {
-		e.indexed = without(e.files, filesOf(j.Prober.Probe(ctx, m.Table, e.files, wanted).Excluded))
+		e.indexed = m.files.without(e.files, j.probe(ctx, m, e.files, wanted).files)
 	}
 	for _, c := range star.Columns() {
 		e.fields = append(e.fields, leafIDs(c.Field)...)
@@ -69,20 +65,20 @@ func leafIDs(f iceberg.NestedField) (ids []int) {
 }
 
 // bytes returns what the aggregation reads of some files.
-func (e *estimate) bytes(files []lake.File) (total int64) {
+func (e *estimate) bytes(files []*file) (total int64) {
 	for _, f := range files {
 		total += e.bytesOf(f)
 	}
 	return total
 }
 
-func (e *estimate) bytesOf(f lake.File) int64 {
-	if f.FileSizeBytes() < wholeFile {
-		return f.FileSizeBytes()
+func (e *estimate) bytesOf(f *file) int64 {
+	if f.size < wholeFile {
+		return f.size
 	}
 	sizes := f.ColumnSizes()
 	if len(sizes) == 0 {
-		return f.FileSizeBytes()
+		return f.size
 	}
 	var columns int64
 	for _, id := range e.fields {

@@ -44,7 +44,8 @@ type source struct {
 	*lake.Table
 	isTable bool
 	kinds   []Kind
-	files   *lake.Files
+	listing *lake.Files // set, with files, by list
+	files   *inventory
 	rollups []rollup.Definition
 	pinned  bool
 }
@@ -66,7 +67,7 @@ type mention struct {
 	// replaced says that a rollup stands in for all its scans.
 	replaced bool
 	// direct holds the files that are read beside a rollup.
-	direct []lake.File
+	direct []*file
 	report Scan
 }
 
@@ -299,13 +300,15 @@ func (j *job) canPin(m *mention) bool {
 	return why == ""
 }
 
-func (j *job) filesOf(ctx context.Context, t *source) (files *lake.Files, err error) {
-	if t.files == nil {
-		if t.files, err = j.files.Files(ctx, t.Table); err != nil {
-			return nil, fmt.Errorf("list the files of %s: %w", t.Name, err)
-		}
+func (j *job) list(ctx context.Context, t *source) (err error) {
+	if t.files != nil {
+		return ctx.Err()
 	}
-	return t.files, nil
+	if t.listing, err = j.files.Files(ctx, t.Table); err != nil {
+		return fmt.Errorf("list the files of %s: %w", t.Name, err)
+	}
+	t.files = j.inventories.of(t.Table, t.listing)
+	return nil
 }
 
 // plan tries the rewrites from the one that saves most to the one that saves least.
@@ -355,8 +358,8 @@ func (j *job) finish() {
 }
 
 // reads records the files that a mention is left with.
-func (j *job) reads(m *mention, files []lake.File) {
-	m.report.Total.add(m.files.Data...)
+func (j *job) reads(m *mention, files []*file) {
+	m.report.Total = m.files.total
 	m.report.Read.add(files...)
 	for i := 0; j.explaining && i < len(files); i++ {
 		j.Files = append(j.Files, files[i].FilePath())

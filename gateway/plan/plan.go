@@ -49,6 +49,8 @@ type Planner struct {
 	optedIn *optIns
 	views   []trinosql.TableName
 	files   *listing.Heads
+
+	inventories inventories
 }
 
 // New returns a Planner for the tables of l.
@@ -125,13 +127,13 @@ type Skipped struct {
 	Reason string `json:"reason"`
 }
 
-func (a *Amount) add(files ...lake.File) {
+func (a *Amount) add(files ...*file) {
 	for _, f := range files {
-		a.Files, a.Bytes = a.Files+1, a.Bytes+f.FileSizeBytes()
+		a.Files, a.Bytes = a.Files+1, a.Bytes+f.size
 	}
 }
 
-func (s *Scan) skip(reason string, files ...lake.File) {
+func (s *Scan) skip(reason string, files ...*file) {
 	if len(files) == 0 {
 		return
 	}

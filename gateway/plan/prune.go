@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sastrugi/sastrugi/index"
 	"github.com/sastrugi/sastrugi/internal/predicate"
 	"github.com/sastrugi/sastrugi/internal/sqlquote"
 	"github.com/sastrugi/sastrugi/lake"
@@ -21,7 +20,7 @@ const byBounds = "no row matches, by partition values and column bounds"
 func (j *job) prune(ctx context.Context, m *mention) error {
 	if m.replaced {
 		if j.explaining {
-			m.report.skip("the rollup holds their aggregates, or no row matches", without(m.files.Data, m.direct)...)
+			m.report.skip("the rollup holds their aggregates, or no row matches", m.files.without(m.files.all, m.direct)...)
 			j.reads(m, m.direct)
 		}
 		return nil
@@ -31,24 +30,19 @@ func (j *job) prune(ctx context.Context, m *mention) error {
 	if !indexed && !j.explaining {
 		return nil
 	}
-	files, err := j.filesOf(ctx, m.source)
-	if err != nil {
+	if err := j.list(ctx, m.source); err != nil {
 		return err
 	}
 	filter := predicate.Bind(m.filter, m.Metadata.CurrentSchema())
-	kept, pruned, err := matching(ctx, m.Table, files.Data, trinoSees(filter))
-	if err != nil {
-		return err
-	}
-	if m.report.skip(byBounds, pruned...); indexed {
-		if kept, err = j.exclude(ctx, m, filter, kept); err != nil {
-			return err
-		}
+	kept, pruned := m.files.matching(m.files.all, trinoSees(filter))
+	m.report.skip(byBounds, pruned...)
+	if indexed {
+		kept = j.exclude(ctx, m, filter, kept)
 	}
 	if j.explaining && !j.passes {
 		j.leave(m, "%s", m.whyUnindexed())
 	}
-	j.reads(m, append(kept, without(m.direct, kept)...))
+	j.reads(m, append(kept, m.files.without(m.direct, kept)...))
 	return nil
 }
 
@@ -83,80 +77,68 @@ func trinoSees(f predicate.Filter) predicate.Filter {
 	return seen
 }
 
-// matching splits files by whether their partition values and bounds admit a filter.
-func matching(ctx context.Context, t *lake.Table, files []lake.File, f predicate.Filter) (kept, pruned []lake.File, err error) {
-	specs := t.Specs()
-	for _, file := range files {
-		if err := ctx.Err(); err != nil {
-			return nil, nil, err
-		}
-		if f.MayMatchFile(specs[file.SpecID()], file) {
-			kept = append(kept, file)
-		} else {
-			pruned = append(pruned, file)
+// exclusions are files in which no row matches.
+type exclusions struct {
+	files   []*file
+	reasons []string // by their place in the inventory
+}
+
+// probe returns those of the files that the indexes rule out.
+func (j *job) probe(ctx context.Context, m *mention, files []*file, filter predicate.Expr) exclusions {
+	listed := make([]lake.File, len(files))
+	for i, f := range files {
+		listed[i] = f.File
+	}
+	result := j.Prober.Probe(ctx, m.Table, listed, filter)
+	if result.Unindexed > 0 {
+		j.note("%d files of %s have no usable index yet, and are read", result.Unindexed, m.Name)
+	}
+	out := exclusions{make([]*file, 0, len(result.Excluded)), make([]string, len(m.files.all))}
+	rest := result.Excluded // in the order of the files
+	for _, f := range files {
+		if len(rest) > 0 && rest[0].File.DataFile == f.DataFile {
+			out.files, out.reasons[f.at], rest = append(out.files, f), rest[0].Reason, rest[1:]
 		}
 	}
-	return kept, pruned, nil
+	return out
 }
 
 // exclude adds a condition on "$path" to a mention, and returns those of the candidates that it lets through.
-func (j *job) exclude(ctx context.Context, m *mention, filter predicate.Filter, candidates []lake.File) ([]lake.File, error) {
-	open, pruned, err := matching(ctx, m.Table, candidates, filter)
-	if err != nil {
-		return nil, err
-	}
-	probe := j.Prober.Probe(ctx, m.Table, open, m.filter)
-	if probe.Unindexed > 0 {
-		j.note("%d files of %s have no usable index yet, and are read", probe.Unindexed, m.Name)
-	}
-	excluded := probe.Excluded
-	for _, f := range pruned {
-		excluded = append(excluded, index.Exclusion{File: f, Reason: byBounds})
-	}
+func (j *job) exclude(ctx context.Context, m *mention, filter predicate.Filter, candidates []*file) []*file {
+	open, pruned := m.files.matching(candidates, filter)
+	probed := j.probe(ctx, m, open, m.filter)
+	excluded := append(probed.files, pruned...)
 	if len(excluded) == 0 {
-		return candidates, nil
+		return candidates
 	}
-	kept := without(candidates, filesOf(excluded))
-	condition, fits := pathList("IN", kept, j.room())
-	if len(excluded) > max(longList, 2*len(kept)) && fits == len(kept) && j.whyUnpinned(m.source) == "" {
+	kept := m.files.without(candidates, excluded)
+	condition, fits := "", -1
+	if len(excluded) > max(longList, 2*len(kept)) && j.whyUnpinned(m.source) == "" {
+		condition, fits = pathList("IN", kept, j.room())
+	}
+	if fits == len(kept) {
 		m.pinned = true
 	} else {
-		slices.SortStableFunc(excluded, func(a, b index.Exclusion) int { return cmp.Compare(b.File.FileSizeBytes(), a.File.FileSizeBytes()) })
-		if condition, fits = pathList("NOT IN", filesOf(excluded), j.room()); fits < len(excluded) {
+		slices.SortFunc(excluded, func(a, b *file) int { return cmp.Or(cmp.Compare(b.size, a.size), a.at-b.at) })
+		if condition, fits = pathList("NOT IN", excluded, j.room()); fits < len(excluded) {
 			j.note("%d files of %s cannot match, but are read since the query has no room for their paths", len(excluded)-fits, m.Name)
 			excluded = excluded[:fits]
-			kept = without(candidates, filesOf(excluded))
+			kept = m.files.without(candidates, excluded)
 		}
 	}
-	for _, e := range excluded {
-		m.report.skip(e.Reason, e.File)
+	for _, f := range excluded {
+		m.report.skip(cmp.Or(probed.reasons[f.at], byBounds), f)
 	}
 	if len(excluded) > 0 {
 		m.conditions = append(m.conditions, condition)
 		m.pinned = m.pinned || j.writes
 		j.did(Index)
 	}
-	return kept, nil
-}
-
-func filesOf(excluded []index.Exclusion) []lake.File {
-	files := make([]lake.File, len(excluded))
-	for i, e := range excluded {
-		files[i] = e.File
-	}
-	return files
-}
-
-func without(files, excluded []lake.File) []lake.File {
-	paths := make(map[string]bool, len(excluded))
-	for _, f := range excluded {
-		paths[f.FilePath()] = true
-	}
-	return slices.DeleteFunc(slices.Clone(files), func(f lake.File) bool { return paths[f.FilePath()] })
+	return kept
 }
 
 // pathList returns a condition on the paths of as many files as fit in room, from the first, and their number.
-func pathList(operator string, files []lake.File, room int) (condition string, n int) {
+func pathList(operator string, files []*file, room int) (condition string, n int) {
 	var paths []string
 	for _, f := range files {
 		path := sqlquote.String(f.FilePath())

@@ -29,7 +29,7 @@ type substitution struct {
 	*offer
 	rollup *rollup.Rollup
 	from   string
-	direct []lake.File // of the fact table: those not covered, and those of the edges
+	direct []*file // of the fact table: those not covered, and those of the edges
 	cost   int64
 }
 
@@ -145,7 +145,7 @@ func (j *job) cheapest(ctx context.Context, offers []*offer) (best *substitution
 }
 
 func (j *job) substitute(ctx context.Context, o *offer, table *estimate) (*substitution, error) {
-	r := j.Rollups.OpenOne(ctx, o.fact.Table, o.fact.files, o.definition)
+	r := j.Rollups.OpenOne(ctx, o.fact.Table, o.fact.listing, o.definition)
 	if r == nil {
 		return nil, errors.New("it is not fresh and whole enough")
 	}
@@ -154,14 +154,11 @@ func (j *job) substitute(ctx context.Context, o *offer, table *estimate) (*subst
 			return nil, errors.New("a dimension has just changed")
 		}
 	}
-	if err := regroup.CheckZones(o.answer, table.files); err != nil {
+	if err := regroup.CheckZones(o.answer, o.fact.files.statsIn(table.files)); err != nil {
 		return nil, err
 	}
 	s := &substitution{offer: o, rollup: r}
-	var err error
-	if s.direct, err = j.directFiles(ctx, s, table); err != nil {
-		return nil, err
-	}
+	s.direct = j.directFiles(s, table)
 	if s.cost = r.Bytes + table.bytes(s.direct); !table.exceeds(s.cost - min(r.Bytes, smallRollup)) {
 		return nil, errors.New("it would read no less than the table does")
 	}
@@ -181,18 +178,15 @@ func (j *job) substitute(ctx context.Context, o *offer, table *estimate) (*subst
 }
 
 // directFiles returns the files of the fact table that are likely to be read beside a rollup.
-func (j *job) directFiles(ctx context.Context, s *substitution, table *estimate) ([]lake.File, error) {
-	direct, _, err := matching(ctx, s.fact.Table, s.rollup.Uncovered, table.filter)
-	if err != nil || len(s.answer.Edges) == 0 {
-		return direct, err
+func (j *job) directFiles(s *substitution, table *estimate) []*file {
+	files := s.fact.files
+	direct, _ := files.matching(files.find(s.rollup.Uncovered), table.filter)
+	if len(s.answer.Edges) == 0 {
+		return direct
 	}
 	zone, _ := regroup.SessionZone(j.query.TimeZone)
-	edges := predicate.Bind(s.answer.GuessEdges(time.Now(), zone), s.fact.Metadata.CurrentSchema())
-	if edges.Op == predicate.None {
-		return direct, nil
-	}
-	cut, _, err := matching(ctx, s.fact.Table, table.files, edges)
-	return append(direct, without(cut, direct)...), err
+	cut, _ := files.matching(table.files, predicate.Bind(s.answer.GuessEdges(time.Now(), zone), s.fact.Metadata.CurrentSchema()))
+	return append(direct, files.without(cut, direct)...)
 }
 
 func sameVersion(a, b *lake.Table) bool {
@@ -229,14 +223,13 @@ func (j *job) adopt(ctx context.Context, s *substitution) error {
 		if !j.explaining {
 			continue
 		}
-		files, err := j.filesOf(ctx, m.source)
-		if err != nil {
+		if err := j.list(ctx, m.source); err != nil {
 			return err
 		}
 		if m == s.fact {
-			m.direct = append(m.direct, without(s.direct, m.direct)...)
+			m.direct = append(m.direct, m.files.without(s.direct, m.direct)...)
 		} else if len(s.direct) > 0 { // a dimension is joined to whatever is read directly
-			m.direct = files.Data
+			m.direct = m.files.all
 		}
 	}
 	return nil

@@ -1,8 +1,8 @@
 package plan
 
 import (
+	"container/heap"
 	"context"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -58,20 +58,13 @@ func (j *job) limit(ctx context.Context, b *trinosql.Block) error {
 	if m.replaced || m.conditions != nil || !j.canPin(m) {
 		return nil
 	}
-	files, err := j.filesOf(ctx, m.source)
-	if err != nil {
+	if err := j.list(ctx, m.source); err != nil {
 		return err
 	}
 	schema := m.Metadata.CurrentSchema()
-	candidates, _, err := matching(ctx, m.Table, files.Data, predicate.Bind(m.filter, schema))
-	if err != nil {
-		return err
-	}
-	_, whole, err := matching(ctx, m.Table, candidates, predicate.Bind(b.Rejected, schema))
-	if err != nil {
-		return err
-	}
-	reach, ok := r.threshold(files, candidates, whole)
+	candidates, _ := m.files.matching(m.files.all, predicate.Bind(m.filter, schema))
+	_, whole := m.files.matching(candidates, predicate.Bind(b.Rejected, schema))
+	reach, ok := r.threshold(m.source, candidates, whole)
 	if !ok {
 		j.leave(m, "its bounds and row counts do not show where the first %d rows lie", r.rows)
 		return nil
@@ -80,9 +73,8 @@ func (j *job) limit(ctx context.Context, b *trinosql.Block) error {
 	if r.Descending {
 		condition.Op = predicate.Ge
 	}
-	_, skipped, err := matching(ctx, m.Table, candidates, predicate.Bind(condition, schema))
-	if err != nil || len(skipped) == 0 {
-		return err
+	if _, skipped := m.files.matching(candidates, predicate.Bind(condition, schema)); len(skipped) == 0 {
+		return nil
 	}
 	m.filter, m.pinned = predicate.AllOf(m.filter, condition), true
 	m.conditions = append(m.conditions, r.sql(condition))
@@ -92,39 +84,61 @@ func (j *job) limit(ctx context.Context, b *trinosql.Block) error {
 
 // threshold returns a value that at least r.rows live rows of the whole files are at or ahead of.
 // Every row of a whole file passes the query's filter; the candidates are all the files in which any may.
-func (r *ranking) threshold(files *lake.Files, candidates, whole []lake.File) (predicate.Value, bool) {
+func (r *ranking) threshold(t *source, candidates, whole []*file) (predicate.Value, bool) {
+	stats := t.files.survey.Stats(r.field)
 	for _, f := range candidates {
 		// Nulls and NaN fail the added condition, so none may belong in front. Trino sorts NaN above every number.
-		if s := predicate.FileStats(r.field, f); r.NullsFirst && !s.NoNulls || r.Descending && !s.NoNaNs {
+		if s := stats[f.at]; r.NullsFirst && !s.NoNulls || r.Descending && !s.NoNaNs {
 			return nil, false
 		}
 	}
-	type promise struct {
-		worst predicate.Value
-		rows  int64
-	}
-	var promises []promise
+	queue := &promises{all: make([]promise, 0, len(whole)), descending: r.Descending}
 	for _, f := range whole {
-		s := predicate.FileStats(r.field, f)
-		p := promise{s.Max, r.valuesIn(f, files.DeletesFor(f))}
+		worst := stats[f.at].Max
 		if r.Descending {
-			p.worst = s.Min
+			worst = stats[f.at].Min
 		}
-		if text, isText := p.worst.(string); p.worst != nil && p.rows > 0 && (!isText || utf8.ValidString(text)) {
-			promises = append(promises, p)
+		if text, isText := worst.(string); worst != nil && (!isText || utf8.ValidString(text)) {
+			queue.all = append(queue.all, promise{worst, f})
 		}
 	}
-	slices.SortFunc(promises, func(a, b promise) int { return predicate.CompareValues(a.worst, b.worst) })
-	if r.Descending {
-		slices.Reverse(promises)
-	}
-	needed := r.rows
-	for _, p := range promises {
-		if needed -= p.rows; needed <= 0 {
+	heap.Init(queue)
+	for needed := r.rows; queue.Len() > 0; {
+		p := heap.Pop(queue).(promise)
+		if needed -= max(0, r.valuesIn(p.File, t.listing.DeletesFor(p.File))); needed <= 0 {
 			return p.worst, true
 		}
 	}
 	return nil, false
+}
+
+// promise is a file, and a value that all its keys are at or ahead of.
+type promise struct {
+	worst predicate.Value
+	*file
+}
+
+// promises is a heap with the best promise on top. Few are needed, so sorting them all would be a waste.
+type promises struct {
+	all        []promise
+	descending bool
+}
+
+func (h *promises) Len() int      { return len(h.all) }
+func (h *promises) Swap(i, j int) { h.all[i], h.all[j] = h.all[j], h.all[i] }
+func (h *promises) Push(p any)    { h.all = append(h.all, p.(promise)) }
+
+func (h *promises) Less(i, j int) bool {
+	if h.descending {
+		i, j = j, i
+	}
+	return predicate.CompareValues(h.all[i].worst, h.all[j].worst) < 0
+}
+
+func (h *promises) Pop() any {
+	last := h.all[len(h.all)-1]
+	h.all = h.all[:len(h.all)-1]
+	return last
 }
 
 // valuesIn returns a number of live rows that a file is certain to have with a key other than null and NaN.

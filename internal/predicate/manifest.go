@@ -6,7 +6,7 @@ import (
 
 // MayMatchPartition is MayMatchFile by the partition values alone, so it has one answer for all files of a partition.
 func (f Filter) MayMatchPartition(spec *iceberg.PartitionSpec, file iceberg.DataFile) bool {
-	return f.Eval(func(leaf Filter) bool { return leaf.admitsPartition(spec, file) })
+	return f.Eval(func(leaf Filter) bool { return leaf.admitsPartition(partitionOf(leaf.Field, spec, file)) })
 }
 
 // MayMatchManifest reports whether a manifest may list a file that passes MayMatchPartition, by the summaries in its

@@ -23,12 +23,15 @@ func (f Filter) MayMatchFile(spec *iceberg.PartitionSpec, file iceberg.DataFile)
 	}
 	metrics := MetricsOf(file)
 	return f.Eval(func(leaf Filter) bool {
-		s := metrics.Stats(leaf.Field)
-		if len(leaf.Path) > 1 {
-			s.NoNulls = false // writers differ on whether a null parent counts
-		}
-		return leaf.Admits(s) && leaf.admitsPartition(spec, file)
+		return leaf.admitsFile(metrics.Stats(leaf.Field)) && leaf.admitsPartition(partitionOf(leaf.Field, spec, file))
 	})
+}
+
+func (f *Filter) admitsFile(s Stats) bool {
+	if len(f.Path) > 1 {
+		s.NoNulls = false // writers differ on whether a null parent counts
+	}
+	return f.admits(&s)
 }
 
 // Eval combines the answers of leaf, which is asked about comparisons only, by f's Ands and Ors.
@@ -50,7 +53,10 @@ func (f Filter) Eval(leaf func(Filter) bool) bool {
 }
 
 // Admits reports whether the comparison f may hold for a column with statistics s.
-func (f Filter) Admits(s Stats) bool {
+func (f Filter) Admits(s Stats) bool { return f.admits(&s) }
+
+// admits copies neither of its large arguments, since a Survey calls it for every file.
+func (f *Filter) admits(s *Stats) bool {
 	switch f.Op {
 	case IsNull:
 		return !s.NoNulls

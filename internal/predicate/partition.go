@@ -11,19 +11,32 @@ import (
 	"github.com/apache/iceberg-go"
 )
 
-func (f Filter) admitsPartition(spec *iceberg.PartitionSpec, file iceberg.DataFile) bool {
+// partitionValue is a file's value for one partition field, and what that says of the field's source column.
+type partitionValue struct {
+	transform iceberg.Transform
+	value     any
+	stats     Stats
+}
+
+// partitionOf returns a file's partition values that come from one column.
+func partitionOf(field iceberg.NestedField, spec *iceberg.PartitionSpec, file iceberg.DataFile) (values []partitionValue) {
 	if spec == nil {
-		return true
+		return nil
 	}
-	for _, pf := range spec.FieldsBySourceID(f.Field.ID) {
-		value, ok := file.Partition()[pf.FieldID]
-		if !ok || len(pf.SourceIDs) != 1 {
-			continue
+	for _, pf := range spec.FieldsBySourceID(field.ID) {
+		if value, ok := file.Partition()[pf.FieldID]; ok && len(pf.SourceIDs) == 1 {
+			values = append(values, partitionValue{pf.Transform, value, PartitionStats(field.Type, pf.Transform, value)})
 		}
-		if !f.Admits(PartitionStats(f.Field.Type, pf.Transform, value)) {
+	}
+	return values
+}
+
+func (f Filter) admitsPartition(values []partitionValue) bool {
+	for _, p := range values {
+		if !f.Admits(p.stats) {
 			return false
 		}
-		if b, ok := pf.Transform.(iceberg.BucketTransform); ok && !f.admitsBucket(b, value) {
+		if b, ok := p.transform.(iceberg.BucketTransform); ok && !f.admitsBucket(b, p.value) {
 			return false
 		}
 	}

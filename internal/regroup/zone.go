@@ -2,6 +2,7 @@ package regroup
 
 import (
 	"fmt"
+	"iter"
 	"regexp"
 	"time"
 	_ "time/tzdata" // a query names its zones, and the host may have no zone files
@@ -33,15 +34,19 @@ func SessionZone(name string) (zone *time.Location, ok bool) {
 }
 
 // CheckZones returns an error unless each zone in which the query reads a time has been a whole number of hours from
-// UTC for all the rows in files, which are the data files that the query needs of the fact table.
-func CheckZones[F iceberg.DataFile](a *Answer, files []F) error {
+// UTC for all the rows that the query needs of the fact table. statsOf gives a column's statistics in the files of those.
+func CheckZones(a *Answer, statsOf func(iceberg.NestedField) iter.Seq[predicate.Stats]) error {
 	for _, c := range a.zoned {
 		for _, zone := range c.zones {
 			if wholeOffset.MatchString(zone) {
 				continue
 			}
-			since, known := earliest(c.column.Field, files)
-			if c.column.Source != 0 || c.far || !known || !wholeHours(zone, since) {
+			var since time.Time
+			known := c.column.Source == 0 && !c.far && !isDate(c.column)
+			if known {
+				since, known = earliest(statsOf(c.column.Field))
+			}
+			if !known || !wholeHours(zone, since) {
 				return fmt.Errorf("the hours of %s are not known to begin with those of UTC for all of %s", zone, c.column.Name)
 			}
 		}
@@ -50,10 +55,9 @@ func CheckZones[F iceberg.DataFile](a *Answer, files []F) error {
 }
 
 // earliest returns a time that no value of a timestamp column lies before.
-func earliest[F iceberg.DataFile](column iceberg.NestedField, files []F) (time.Time, bool) {
+func earliest(files iter.Seq[predicate.Stats]) (time.Time, bool) {
 	least := horizon.UnixMicro()
-	for _, f := range files {
-		stats := predicate.FileStats(column, f)
+	for stats := range files {
 		micros, ok := stats.Min.(int64)
 		if ok {
 			least = min(least, micros)
@@ -61,7 +65,7 @@ func earliest[F iceberg.DataFile](column iceberg.NestedField, files []F) (time.T
 			return time.Time{}, false
 		}
 	}
-	return time.UnixMicro(least), !column.Type.Equals(iceberg.PrimitiveTypes.Date)
+	return time.UnixMicro(least), true
 }
 
 // wholeHours reports whether a zone's offsets, and the times at which they change, are whole hours from since on.
