@@ -29,10 +29,12 @@ func formsRows(firstFile, lastFile int) string {
 		FROM UNNEST(sequence(%d, %d)) t (id))`, 400*firstFile, 400*lastFile+399)
 }
 
+const formsCasts = "sum(CAST(m AS decimal(38,6))),max(CAST(m AS double))"
+
 // formsRollups are the arguments that create the rollups of visits. SHOPS stands for the dimension.
 var formsRollups = map[string][]string{
-	"zoned": {"--by", "hour(tz),g,flag", "--measure", "sum(m),sum(n),sum(d),min(m),max(m),max(n),sum(n * m * (1 - off)),sum(n * n),sum(d * 0.5)"},
-	"local": {"--by", "hour(ts),g,flag", "--measure", "sum(m),sum(n),sum(d),min(m),max(m),max(n),sum(n * m * (1 - off)),sum(n * n),sum(d * 0.5)"},
+	"zoned": {"--by", "hour(tz),g,flag", "--measure", "sum(m),sum(n),sum(d),min(m),max(m),max(n),sum(n * m * (1 - off)),sum(n * n),sum(d * 0.5)," + formsCasts},
+	"local": {"--by", "hour(ts),g,flag", "--measure", "sum(m),sum(n),sum(d),min(m),max(m),max(n),sum(n * m * (1 - off)),sum(n * n),sum(d * 0.5)," + formsCasts},
 	"daily": {"--by", "day(tz),day(ts),month(dt),g", "--measure", "sum(m)"},
 	"parts": {"--by", "ctx.geo.country,element_at(tags, 'k'),json_extract_scalar(body, '$.plan'),n > 2,g", "--measure", "sum(ctx.level),sum(m),max(lower(email))"},
 	"inner": {"--by", "shops.name,day(tz)", "--measure", "sum(m),sum(m * shops.rate)", "--join", "SHOPS on shop = shop"},
@@ -48,7 +50,7 @@ var formsGrammar = map[string][]string{
 		"SELECT <measures>, <measures> FROM <rows> WHERE <window>",
 		"SELECT <period>, <period>, <period>, count(*), sum(m) FROM <rows> GROUP BY 1, 2, 3",
 		"SELECT count_if(<window>), count(*) FILTER (WHERE <window>), sum(CASE WHEN NOT (<window>) THEN m END) FROM <rows>",
-		"<above>", "<above>", "<above>", "<layers>", "<layers>", "<layers>", "<parts>", "<joins>", "<joins>", "<lookup>", "<lookup>", "<view>",
+		"<above>", "<above>", "<above>", "<layers>", "<layers>", "<layers>", "<parts>", "<joins>", "<joins>", "<ranked>", "<lookup>", "<lookup>", "<view>",
 	},
 	"measures": {"<measure>, <measure>, <measure>"},
 	"rows": {
@@ -64,13 +66,15 @@ var formsGrammar = map[string][]string{
 		"date(@ - INTERVAL '5' HOUR)", "month(@ + INTERVAL '1' MONTH)", "date_trunc('<unit>', <instant> AT TIME ZONE '<zone>')",
 		"CAST(at_timezone(<instant>, '<zone>') AS date)", "hour(CAST(<instant> AT TIME ZONE '<zone>' AS timestamp))",
 		"date_format(<instant> AT TIME ZONE '<zone>', '%Y-%m-%d %H')", "date_diff('day', CAST(@ AS date), current_date)",
+		"DATE_FORMAT(DATE_TRUNC('DAY', DATE_ADD('day', (0 - MOD((DAY_OF_WEEK(@) % 7) - 1 + 7, 7)), @)), '%Y-%m-%d')",
+		"date(date_add('hour', hour(CAST(@ AS timestamp)), @))", "date(date_add('day', length(g), @))",
 	},
 	"instant": {"@"},
 	"unit":    {"hour", "day", "DAY", "week", "month", "quarter", "year"},
 	"field":   {"YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "DOW", "DOY", "YOW", "HOUR"},
 	"zone":    {"America/New_York", "Europe/Berlin", "UTC", "-08:00", "America/Havana", "Asia/Kolkata", "Australia/Lord_Howe"},
 	"window": {
-		"@ >= <time> AND @ < <time> + INTERVAL '30' HOUR", "@ <op> <time>", "<time> <op> @", "@ BETWEEN <time> AND <time>", "@ NOT BETWEEN <time> AND <time>",
+		"@ >= <time> AND @ < <time> + INTERVAL '48' HOUR", "@ <op> <time>", "<time> <op> @", "@ BETWEEN <time> AND <time>", "@ NOT BETWEEN <time> AND <time>",
 		"@ BETWEEN TIMESTAMP '<day> 00:00:00' AND TIMESTAMP '<day> 23:59:59'", "@ <= TIMESTAMP '<day> 23:59:59.999999 UTC'",
 		"@ > TIMESTAMP '<day> 23:59:59.999999'", "CAST(@ AS date) BETWEEN date '<day>' AND date '<day>'", "CAST(@ AS TIMESTAMP) <op> <time>",
 		"CAST(@ AS TIMESTAMP) >= TIMESTAMP '<day> 00:00:00'", "@ >= <recent>", "@ >= <recent> AND @ < <recent>", "CAST(@ AS date) >= current_date - INTERVAL '2' DAY",
@@ -100,6 +104,7 @@ var formsGrammar = map[string][]string{
 		"sum(n * m * (1 - off))", "sum((1 - off) * (m * n))", "sum(IF(flag, n * m * (1 - off), 0))", "avg(n * n)", "sum(d * 0.5)", "count(n * n)",
 		"count(DISTINCT g) FILTER (WHERE flag)", "count(DISTINCT CAST(@ AS date))", "sum(DISTINCT length(g))", "sum(length(g))", "bool_or(flag)",
 		"max(date_trunc('day', @))", "try(sum(n) / count_if(g = 'none'))", "avg(n)", "avg(m)",
+		"sum(CAST(m AS decimal(38,6)))", "max(CAST(m AS double))",
 	},
 	"above": {
 		"SELECT g, <measure> FROM <rows> GROUP BY g HAVING count_if(flag) > 100 OR sum(m) < 0",
@@ -141,6 +146,16 @@ var formsGrammar = map[string][]string{
 		"SELECT label, count(*) FROM visits LEFT JOIN (SELECT shop, coalesce(name, '?') label FROM shops) USING (shop) GROUP BY 1",
 		"SELECT name, count(*) FROM visits v LEFT JOIN shops s ON v.shop = s.shop AND name = 'b' GROUP BY 1",
 	},
+	"ranked": {
+		"SELECT <period>, g, <measure> FROM <rows> JOIN (SELECT g AS g__, sum(m) AS inner__ FROM visits WHERE <window> GROUP BY g ORDER BY inner__ DESC, 1 LIMIT 2) AS series_limit ON g = g__ GROUP BY 1, 2",
+		"SELECT v.g, t0.c, count(*), sum(m) FROM (SELECT g, count(*) c FROM visits GROUP BY 1, flag) t0 INNER JOIN visits v ON v.g = t0.g OR v.g IS NULL AND t0.g IS NULL GROUP BY 1, 2",
+		"WITH top AS (SELECT name, count(*) n FROM shops GROUP BY 1) SELECT top.name, max(b.n), count(b.name), avg(m) FROM top, visits, top b WHERE top.n > length(g) AND <window> GROUP BY 1",
+		"SELECT label, sum(IF(label = 'x', m)), count(DISTINCT g) FROM visits JOIN (VALUES ('eu', 'x'), ('eu', 'y'), ('', 'x')) AS l (code, label) ON code = g GROUP BY ROLLUP (label)",
+		"SELECT name, count(*) FROM (SELECT id FROM visits WHERE <needle> LIMIT 9999) AS found CROSS JOIN visits LEFT JOIN shops ON visits.shop = shops.shop GROUP BY 1",
+		"SELECT g, count(*), sum(c) FROM visits LEFT JOIN (SELECT g h, count(*) c FROM visits WHERE <slice> GROUP BY 1) ON g = h GROUP BY 1",
+		"SELECT count(*) FROM visits JOIN (SELECT max(@) - INTERVAL '90' MINUTE AS since FROM visits) ON @ > since",
+		"EXECUTE IMMEDIATE 'SELECT ?, count(*) FROM visits JOIN (SELECT DISTINCT name FROM shops WHERE name <> ?) ON length(name) + ? > length(g)' USING 1, 'b', 0",
+	},
 	"needle": {
 		"k = <k>", "lower(email) = 'öz<id>@mail.example'", "lower(email) IN ('anna<id>@mail.example', 'ib<id>@mail.example', 'bob<id>@mail.example')",
 		"element_at(tags, 'file') = 'f1'", "json_extract_scalar(body, '$.sku') = 'S<id>'", "lower(email) LIKE '%<id>@mail%'",
@@ -180,10 +195,10 @@ type formsGenerator struct {
 	failed map[string]int
 }
 
-// query returns the most novel of some random queries, and the choices that made it.
-func (g formsGenerator) query() (best string, bestChoices []string) {
+// query returns the most novel of so many random queries, and the choices that made it.
+func (g formsGenerator) query(among int) (best string, bestChoices []string) {
 	most := -1.0
-	for range 200 {
+	for range among {
 		sql, choices := g.random()
 		novelty := 0.0
 		for _, choice := range slices.Compact(slices.Sorted(slices.Values(choices))) {

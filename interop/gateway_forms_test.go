@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"regexp"
@@ -30,6 +31,7 @@ func newFormsLake(t *testing.T) *formsLake {
 	g.through = g.direct
 	g.through.URL = "http://" + address
 	g.Sastrugi = engines.Daemon(t, engines.Config(t)+fmt.Sprintf("index: {location: %q, refresh_delay: 1h}\n", t.TempDir())+
+		g.named("own_tables: iceberg.NS\ncapture: {land_interval: 1s}\n")+
 		fmt.Sprintf("gateway: {trino: %q, listen: %q, timeout: 30s, views: [%s]}\n", g.direct.URL, address,
 			g.named("memory.NS.facts, memory.NS.nested, memory.NS.masked, memory.NS.changing, memory.NS.secret_view")))
 	g.direct.Exec(t,
@@ -66,6 +68,7 @@ func TestGatewayForms(t *testing.T) {
 	g := newFormsLake(t)
 	t.Run("views", g.testViews)
 	t.Run("writes", g.testWrites)
+	t.Run("log", g.testLog)
 	t.Run("differential", g.testDifferential)
 }
 
@@ -120,6 +123,18 @@ func (g *formsLake) testWrites(t *testing.T) {
 		t.Errorf("%d rewritten\n direct: %v %v\ngateway: %v %v", n, plain.Types, plain, fast.Types, fast)
 	}
 
+	// A write through a view is served too, but never by a definition that is out of date.
+	const fromView = " AS SELECT g, count(*) n FROM memory.NS.changing GROUP BY 1"
+	for i, query := range []string{"SELECT g FROM iceberg.NS.visits", "SELECT upper(g) g FROM iceberg.NS.visits"} {
+		g.direct.Exec(t, g.named("CREATE OR REPLACE VIEW memory.NS.changing AS "+query))
+		before = g.count(t, gatewayRewritten)
+		g.through.As("writer").Exec(t, g.named(fmt.Sprint("CREATE TABLE from_view", i, fromView)))
+		got, want := g.direct.Query(t, fmt.Sprint("TABLE from_view", i)), g.direct.Query(t, g.named(fromView[len(" AS "):]))
+		if n := g.count(t, gatewayRewritten) - before; n != 1-i || !slices.Equal(got.Sorted(), want.Sorted()) {
+			t.Errorf("with the view as %s: %d rewritten, and it wrote %v for %v", query, n, got, want)
+		}
+	}
+
 	// This user may not read the rollup. Trino refuses the write while it analyses it, so it is sent again, once.
 	g.CLI(t, "rollup", "create", g.name("shops"), "by_name", "--by", "name", "--into", g.name("secret_partials"))
 	before = g.count(t, "resubmissions_total")
@@ -134,6 +149,33 @@ func (g *formsLake) testWrites(t *testing.T) {
 		t.Errorf("a write that failed while it ran was sent again: %v", err)
 	}
 	g.CLI(t, "rollup", "drop", g.name("shops"), "by_name")
+}
+
+// testLog checks what the query log makes of Trino's own events for served queries.
+func (g *formsLake) testLog(t *testing.T) {
+	engines.SendEvents(t, g.URL+"/v1/events")
+	want := map[string]string{
+		"SELECT id FROM visits WHERE lower(email) = 'bob3@mail.example'":                    "lower(email) = 'bob3@mail.example'",
+		"SELECT id FROM visits WHERE element_at(tags, 'file') = 'f1'":                       "element_at(tags, 'file') = 'f1'",
+		"SELECT id FROM visits WHERE json_extract_scalar(body, '$.sku') = 'S5'":             "json_extract_scalar(body, '$.sku') = 'S5'",
+		g.named("SELECT count(*) FROM memory.NS.facts WHERE country = 'NO' AND kind > 'a'"): "g <> '' AND ctx.geo.country = 'NO' AND g > 'a'",
+	}
+	for sql := range want {
+		g.through.Exec(t, sql)
+	}
+	engines.Eventually(t, 30*time.Second, func() error {
+		rows, err := g.direct.Try(t.Context(), "SELECT sql_text, filter FROM query_log WHERE rewritten AND table_name = '"+g.name("visits")+"'")
+		logged := map[any]any{}
+		for _, row := range rows.Rows {
+			logged[row[0]] = row[1]
+		}
+		for sql, filter := range want {
+			if logged[sql] != filter {
+				err = errors.Join(err, fmt.Errorf("%s is logged with the filter %q on visits, want %q", sql, logged[sql], filter))
+			}
+		}
+		return err
+	})
 }
 
 // testDifferential sends generated queries both ways, in rounds between which the table changes.
@@ -187,7 +229,11 @@ func (g *formsLake) compare(t *testing.T, generator formsGenerator, n int, end t
 	var group errgroup.Group
 	group.SetLimit(6)
 	for tries := 8 * n; n > 0 && tries > 0 && time.Now().Before(end); tries-- {
-		sql, choices := generator.query()
+		among := 200
+		if g.compared > 100 { // most choices have had their turn
+			among = 1
+		}
+		sql, choices := generator.query(among)
 		direct, through, zone := g.direct, g.through, zones[generator.IntN(len(zones))]
 		var p plan.Plan
 		g.API(t, "POST", "/api/v1/explain", api.ExplainRequest{SQL: sql, Catalog: direct.Catalog, Schema: direct.Schema, TimeZone: zone}, &p)
@@ -200,7 +246,7 @@ func (g *formsLake) compare(t *testing.T, generator formsGenerator, n int, end t
 		} else if !onView {
 			through = direct
 		}
-		direct.Header = map[string]string{"X-Trino-Session": "task_concurrency=1"} // less work for so few rows
+		direct.Header = map[string]string{"X-Trino-Session": frugalSession}
 		if zone != "" {
 			direct.Header["X-Trino-Time-Zone"] = zone
 		}
@@ -226,5 +272,9 @@ func (g *formsLake) compare(t *testing.T, generator formsGenerator, n int, end t
 	}
 	_ = group.Wait() // failures are reported as they happen
 }
+
+// frugalSession spares Trino work that does not pay for so few rows.
+const frugalSession = "task_concurrency=1,max_hash_partition_count=1,distributed_sort=false,enable_dynamic_filtering=false," +
+	"join_reordering_strategy=NONE,enable_stats_calculator=false,iceberg.statistics_enabled=false"
 
 var readsClock = regexp.MustCompile(`now\(\)|current_|localtimestamp`)

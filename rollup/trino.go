@@ -39,6 +39,15 @@ func (r *Rollup) Relation(trinoName func(lake.Name) string) string {
 	return fmt.Sprintf(`(%s UNION ALL %s WHERE %s."$path" IN (%s))`, stored, r.b.directRows(trinoName), alias(0), stringList(paths))
 }
 
+// WithMeasures returns the rollup with only the measures whose columns, as Contents gives them, are among those named.
+// Trino takes its time over each column of a Relation, read or not.
+func (r *Rollup) WithMeasures(columns []string) *Rollup {
+	narrow, b := *r, *r.b
+	b.Measures = slices.DeleteFunc(slices.Clone(b.Measures), func(m Measure) bool { return !slices.Contains(columns, m.partial()) })
+	narrow.Definition, narrow.b = b.Definition, &b
+	return &narrow
+}
+
 // Direct returns a query like Relation's that reads every row from the fact table, if the snapshot has the columns.
 func (r *Rollup) Direct(trinoName func(lake.Name) string) (string, bool) {
 	if !r.b.canReadDirectly() {

@@ -14,6 +14,8 @@ const (
 	// A candidate must halve the bytes of at least minQueries logged scans, and save minReduction of all the table's.
 	minQueries   = 3
 	minReduction = 0.02
+	// A rollup is one more table to keep, so it must cut their bytes by this factor instead.
+	rollupFactor = 5
 	// A rollup that repays its building within so many days need not save minReduction: a dashboard is often a small
 	// part of a table's bytes, and people wait for it.
 	rollupPayback = 7
@@ -71,11 +73,16 @@ func (r *read) bytes(o outcome, leftOut int) float64 {
 	return slices.Min(append([]float64{after}, o.rollups...))
 }
 
-// gain returns the bytes a day that c saves beyond the help that reads have now, and how many logged scans it halves.
+// gain returns the bytes a day that c saves beyond the help that reads have now, and how many logged scans it halves,
+// or cuts by rollupFactor.
 func (s *study) gain(c *candidate, leftOut int) (saved, halved float64) {
+	factor := 2.0
+	if c.rollup != nil {
+		factor = rollupFactor
+	}
 	for i, r := range s.reads {
 		before, after := r.bytes(r.now, leftOut), r.bytes(r.now.with(c.outcomes[i]), leftOut)
-		if saved += (before - after) * r.PerDay; after < before/2 {
+		if saved += (before - after) * r.PerDay; after < before/factor {
 			halved += r.Count
 		}
 	}

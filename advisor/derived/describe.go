@@ -68,7 +68,11 @@ func (s *study) toBuild(c *candidate) recommend.Recommendation {
 		perDay += read.PerDay
 	}
 	r.Title = "Add a " + r.Title
-	r.Summary = fmt.Sprintf("Through the gateway, %.0f of %d logged scans would read less than half as much. %s", halved, r.Evidence.Queries, r.Summary)
+	share := "half"
+	if c.rollup != nil {
+		share = "a fifth" // by rollupFactor
+	}
+	r.Summary = fmt.Sprintf("Through the gateway, %.0f of %d logged scans would read less than %s as much. %s", halved, r.Evidence.Queries, share, r.Summary)
 	r.SavedBytesPerDay, r.CostBytes, r.PaybackDays = int64(saved), int64(build), build/saved
 	margin := z90 * s.standardError(c) / total
 	r.PredictedScanReduction = saved / total

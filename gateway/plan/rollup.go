@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sastrugi/sastrugi/internal/catalogname"
@@ -28,8 +29,8 @@ type offer struct {
 type substitution struct {
 	*offer
 	rollup *rollup.Rollup
-	from   string
-	direct []*file // of the fact table: those not covered, and those of the edges
+	from   []string // around the subqueries
+	direct []*file  // of the fact table: those not covered, and those of the edges
 	cost   int64
 }
 
@@ -157,6 +158,7 @@ func (j *job) substitute(ctx context.Context, o *offer, table *estimate) (*subst
 	if err := regroup.CheckZones(o.answer, o.fact.files.statsIn(table.files)); err != nil {
 		return nil, err
 	}
+	r = r.WithMeasures(o.answer.Measures)
 	s := &substitution{offer: o, rollup: r}
 	s.direct = j.directFiles(s, table)
 	if s.cost = r.Bytes + table.bytes(s.direct); !table.exceeds(s.cost - min(r.Bytes, smallRollup)) {
@@ -171,7 +173,7 @@ func (j *job) substitute(ctx context.Context, o *offer, table *estimate) (*subst
 	}
 	q := o.uses[0].Query
 	s.from = o.answer.From(r.Relation(j.trinoName), direct, j.withArguments(trinosql.Span{Start: q.Select.Start, End: q.End}))
-	if quotedLength(s.from) > j.room() {
+	if quotedLength(strings.Join(s.from, "")) > j.room() {
 		return nil, errors.New("too many files have changed since it was refreshed to list them in the query")
 	}
 	return s, nil
@@ -238,7 +240,13 @@ func (j *job) adopt(ctx context.Context, s *substitution) error {
 // edits puts the rollup in the place of the aggregation's rows, keys and aggregates.
 func (s *substitution) edits() []trinosql.Edit {
 	a := s.uses[0]
-	edits := []trinosql.Edit{edit(a.Query.Select.From.Span, s.from)}
+	var edits []trinosql.Edit
+	rest := a.Query.Select.From.Span
+	for i, subquery := range a.Subqueries { // they stay, and may have rewrites of their own
+		edits = append(edits, edit(trinosql.Span{Start: rest.Start, End: subquery.Start}, s.from[i]))
+		rest.Start = subquery.End
+	}
+	edits = append(edits, edit(rest, s.from[len(a.Subqueries)]))
 	if where := a.Query.Select.Where; where != nil {
 		edits = append(edits, edit(where.Span, "true"))
 	}

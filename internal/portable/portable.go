@@ -19,7 +19,7 @@ import (
 
 const (
 	maxPrecision = 38
-	// exactDigits is how many digits a decimal literal may have for both engines to make the same double of it.
+	// exactDigits is how many digits a decimal may have for both engines to make the same double of it.
 	exactDigits = 15
 	// maxLength bounds the SQL of a term. A guard repeats its operand, so nesting multiplies it.
 	maxLength = 1 << 16
@@ -90,8 +90,8 @@ func write(t *trinosql.Term, args []string) string {
 			}
 		}
 		return whole(t, args)
-	case t.Kind == trinosql.CastExpr && (typ.Is(primitives.Int64) || typ.IsFloat()) && t.Args[0].Type().IsInteger():
-		return cast(args[0], typ)
+	case t.Kind == trinosql.CastExpr:
+		return castExactly(args[0], t.Args[0].Type(), typ)
 	case t.Calls("lower"):
 		return fmt.Sprintf("CASE WHEN regexp_matches(%[1]s, %[2]s) THEN %[3]s ELSE lower(%[1]s) END", args[0], duck.String(recentCapitals), doubt(t))
 	case t.Calls("element_at") && t.Args[1].IsString() && t.Args[0].Type().Type.(*iceberg.MapType).KeyType.Equals(primitives.String):
@@ -122,6 +122,22 @@ func cast(sql string, to trinosql.Type) string {
 		to.Type = iceberg.DecimalTypeOf(maxPrecision, d.Scale())
 	}
 	return "CAST(" + sql + " AS " + duck.Type(to.Type) + ")"
+}
+
+// castExactly writes a cast of an integer or a decimal that cannot fail, and that both engines round alike.
+func castExactly(sql string, from, to trinosql.Type) string {
+	whole, scale, isExact := from.Digits()
+	toWhole, toScale, toExact := to.Digits()
+	switch {
+	case !isExact || from.Loose:
+	case to.IsFloat() && from.IsInteger():
+		return cast(sql, to)
+	case to.IsFloat() && whole+scale <= exactDigits:
+		return cast("CAST("+sql+" AS VARCHAR)", to) // which gives the nearest double, as Trino's division does
+	case toExact && toWhole >= whole && toScale >= scale && (from.IsInteger() || !to.IsInteger()):
+		return cast(sql, to)
+	}
+	return ""
 }
 
 // convert brings a value to a wider type, or returns nothing if the engines may round it differently.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sastrugi/sastrugi/internal/sqlquote"
 	"github.com/sastrugi/sastrugi/internal/trinosql"
 )
 
@@ -62,11 +63,14 @@ type Answer struct {
 	Keys, Calls []string
 	// Edges are the periods that a bound of the query may cut in two. Their rows come from the table.
 	Edges []Edge
+	// Measures are the columns of the rollup's measures that it may read.
+	Measures []string
 	// Sources gives the star's source for each of the rollup's.
 	Sources []int
 
 	columns, filters []string
 	zoned            []clock
+	subqueries       []trinosql.Subquery
 }
 
 // matcher writes terms over the columns of one rollup, whose terms it holds in the star's numbering.
@@ -82,7 +86,7 @@ func (s *Star) Answer(c Contents) (*Answer, error) {
 	if !ok {
 		return nil, errors.New("its joins are not exactly those of the query")
 	}
-	m := &matcher{Answer: &Answer{Sources: sources}}
+	m := &matcher{Answer: &Answer{Sources: sources, subqueries: s.subqueries}}
 	for _, k := range c.Keys {
 		k.Term = k.Term.Renumber(sources)
 		m.keys = append(m.keys, k)
@@ -169,11 +173,13 @@ func (m *matcher) tryKeys(t *trinosql.Term) (string, bool) {
 	return sql, err == nil
 }
 
-// From returns the relation that takes the place of the aggregation's FROM and WHERE.
+// From returns the relation that takes the place of the aggregation's FROM and WHERE, in pieces. Each of the
+// aggregation's subqueries goes between two of them. The rows of a group all join the same rows of a subquery, since
+// the conditions read only keys.
 //
 // rolled stands for all the table's rows, and direct for the same rows one by one; both are queries in brackets.
 // Trino analyses original, and so checks every grant that it needs, and then drops it from the plan.
-func (a *Answer) From(rolled, direct, original string) string {
+func (a *Answer) From(rolled, direct, original string) []string {
 	if len(a.Edges) > 0 {
 		var within []string
 		for _, e := range a.Edges {
@@ -187,10 +193,19 @@ func (a *Answer) From(rolled, direct, original string) string {
 	for i, sql := range a.columns {
 		list = append(list, fmt.Sprintf("%s AS _c%d", sql, i))
 	}
-	where := ""
-	if a.filters != nil {
-		where = " WHERE " + strings.Join(a.filters, " AND ")
+	pieces := []string{fmt.Sprintf("(SELECT %s FROM (SELECT * FROM %s WHERE true OR EXISTS (%s))", strings.Join(list, ", "), rolled, original)}
+	for i, s := range a.subqueries {
+		columns := []string{fmt.Sprintf("true AS _joined_%d", i)} // the query may read none
+		for k, name := range s.Columns {
+			columns = append(columns, sqlquote.Ident(name)+" AS "+trinosql.SubqueryColumn(i, k))
+		}
+		pieces[i] += " CROSS JOIN (SELECT " + strings.Join(columns, ", ") + " FROM "
+		pieces = append(pieces, ")")
 	}
-	return fmt.Sprintf("(SELECT %s FROM (SELECT * FROM %s WHERE true OR EXISTS (%s))%s) AS %s",
-		strings.Join(list, ", "), rolled, original, where, Alias)
+	last := len(pieces) - 1
+	if a.filters != nil {
+		pieces[last] += " WHERE " + strings.Join(a.filters, " AND ")
+	}
+	pieces[last] += ") AS " + Alias
+	return pieces
 }

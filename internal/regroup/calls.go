@@ -102,6 +102,7 @@ func cast(sql, typ string) string { return "CAST(" + sql + " AS " + typ + ")" }
 func (m *matcher) measure(fn string, t *trinosql.Term) (string, bool) {
 	for _, measure := range m.measures {
 		if measure.Func == fn && measure.Term.Equal(t) {
+			m.Measures = append(m.Measures, measure.SQL)
 			return measure.SQL, true
 		}
 	}

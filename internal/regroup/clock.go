@@ -74,7 +74,7 @@ func clockOf(t *trinosql.Term) (c clock, ok bool) {
 	case unit != "":
 		c.grain, c.moved = finer(c.grain, finer(unitGrains[unit], "day")), true
 		c.far, c.shifted = c.shifted || !isNear(t, unit), true
-		return c, true
+		return c.steadyFor(t.Args[1])
 	case t.Kind == trinosql.CastExpr:
 		return c.cast(t.Name)
 	case namesZone && c.zoned && (t.Calls("at_timezone") || t.Kind == trinosql.OtherExpr && t.Name == "at time zone"):
@@ -86,14 +86,31 @@ func clockOf(t *trinosql.Term) (c clock, ok bool) {
 	return clock{}, false
 }
 
-// shifted recognises the addition of a constant number of hours or of a longer unit.
+// steadyFor narrows a clock to the periods in which a term stays the same, as the days back to the week's start do.
+func (c clock) steadyFor(t *trinosql.Term) (clock, bool) {
+	if t.IsConstant() {
+		return c, true
+	}
+	if other, ok := periodic(t); ok && other.column.Equal(c.column) {
+		c.grain, c.rounds, c.zones = finer(c.grain, other.grain), c.rounds || other.rounds, slices.Concat(c.zones, other.zones)
+		c.far = true
+		return c, true
+	}
+	ok := len(t.Args) > 0
+	for i := 0; ok && i < len(t.Args); i++ {
+		c, ok = c.steadyFor(t.Args[i])
+	}
+	return c, ok
+}
+
+// shifted recognises the addition of a number of hours or of a longer unit. The amount is the second argument.
 func shifted(t *trinosql.Term) (operand *trinosql.Term, unit string) {
 	switch {
 	case (t.Is("+") || t.Is("-")) && len(t.Args) == 2 && t.Args[1].Kind == trinosql.LiteralExpr:
 		if name, ok := strings.CutPrefix(t.Args[1].Name, "interval "); ok {
 			operand, unit = t.Args[0], name
 		}
-	case t.Calls("date_add") && len(t.Args) == 3 && t.Args[0].IsString() && t.Args[1].IsConstant():
+	case t.Calls("date_add") && len(t.Args) == 3 && t.Args[0].IsString():
 		operand, unit = t.Args[2], strings.ToLower(t.Args[0].Text)
 	}
 	if unitGrains[unit] == "" {

@@ -23,6 +23,7 @@ type Star struct {
 
 	filters, keys []*trinosql.Term
 	calls         []trinosql.Call
+	subqueries    []trinosql.Subquery
 }
 
 // Join is how a dimension is joined to the fact table.
@@ -43,7 +44,7 @@ func NewStar(a *trinosql.Aggregation, fact int, identify func(*trinosql.Scan) st
 	if a.Problem != nil {
 		return nil, a.Problem
 	}
-	s, sources := &Star{Scans: []*trinosql.Scan{a.Scans[fact]}}, make([]int, len(a.Scans))
+	s, sources := &Star{Scans: []*trinosql.Scan{a.Scans[fact]}, subqueries: a.Subqueries}, make([]int, len(a.Scans))
 	for i, scan := range a.Scans {
 		if i != fact {
 			sources[i] = len(s.Scans)

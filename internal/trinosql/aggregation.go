@@ -22,8 +22,10 @@ type Aggregation struct {
 
 	Filters   []*Term // conjuncts, those of inner joins included
 	LeftJoins []LeftJoin
-	Keys      []*Term
-	Calls     []Call
+	// Subqueries are joined to the tables by Filters, in the order of the text.
+	Subqueries []Subquery
+	Keys       []*Term
+	Calls      []Call
 	// Uses are all the places above the grouping that read its keys and aggregates.
 	Uses []Use
 }
@@ -32,6 +34,18 @@ type Aggregation struct {
 type LeftJoin struct {
 	Source int
 	On     []*Term // conjuncts
+}
+
+// Subquery is a part of an aggregation's own FROM clause that has no normal form, such as the top ten of something.
+type Subquery struct {
+	Span // with its alias
+	// Columns are those that the aggregation reads. A term writes one as SubqueryColumn does.
+	Columns []string
+}
+
+// SubqueryColumn returns the name that terms give to a column of a subquery, by the places of both.
+func SubqueryColumn(subquery, column int) string {
+	return fmt.Sprintf("_joined_%d_%d", subquery, column)
 }
 
 // Call is an aggregate. count(1) and count_if are written as count(*), which has no Arg.
@@ -85,6 +99,9 @@ func (n *normaliser) normalise() (err error) {
 	if n.Scans == nil {
 		return errors.New("it groups more than tables that are joined and filtered")
 	}
+	for _, r := range n.rows.subqueries {
+		n.Subqueries = append(n.Subqueries, Subquery{Span: r.Span})
+	}
 	if n.Filters, err = n.conjuncts(n.rows.conditions); err != nil {
 		return err
 	}
@@ -136,6 +153,8 @@ func (n *normaliser) term(s *scope, e *Expr) (*Term, error) {
 // value returns what a field holds, or one of the fields nested in that.
 func (n *normaliser) value(f field, nested []string) (*Term, error) {
 	switch {
+	case f.subquery != nil:
+		return n.subqueryColumn(*f.subquery, nested)
 	case f.column != nil:
 		return n.column(slices.Index(n.Scans, f.column.Scan), f.column.Name, nested)
 	case f.value == nil:
@@ -148,6 +167,15 @@ func (n *normaliser) value(f field, nested []string) (*Term, error) {
 		return nil, errors.New("it names the fields of a computed row")
 	}
 	return n.column(t.Source, t.Name, nested)
+}
+
+func (n *normaliser) subqueryColumn(c subqueryColumn, nested []string) (*Term, error) {
+	i := slices.Index(n.rows.subqueries, c.relation)
+	if i < 0 || c.name == "" || len(nested) > 0 {
+		return nil, fmt.Errorf("the value of %s is not understood", c.name)
+	}
+	addOnce(&n.Subqueries[i].Columns, c.name)
+	return &Term{Kind: OtherExpr, Name: "joined", Text: SubqueryColumn(i, slices.Index(n.Subqueries[i].Columns, c.name))}, nil
 }
 
 func (n *normaliser) column(source int, name string, nested []string) (*Term, error) {

@@ -40,6 +40,10 @@ func (a *analyzer) relation(r *Relation, outer, lateral *scope) (rows rowset) {
 	if a.spend(len(rows.fields)); r.Alias != "" {
 		rows.fields = rename(rows.fields, r.Alias, r.Columns)
 	}
+	isQuery := r.Kind == TableRelation || r.Kind == QueryRelation && !r.Lateral // a table that is known is flat
+	if isQuery && rows.flat.scans == nil && !hasRest(rows.fields) {
+		return rows.asSubquery(r)
+	}
 	return rows
 }
 

@@ -103,7 +103,7 @@ func (a *analyzer) selection(q *Query, outer *scope) rowset {
 	}
 	if aggregated || sel.Distinct && !windowed {
 		a.groupings = append(a.groupings, grouping{q, s, from.flat.where(s, sel.Where), aggregated})
-	} else if !windowed && keepsRows(q, s) {
+	} else if !windowed && from.flat.subqueries == nil && keepsRows(q, s) {
 		rows.flat = from.flat.where(s, sel.Where).project(sel.Items)
 	}
 	rows.plain = from.plain && !aggregated && !windowed && !sel.Distinct

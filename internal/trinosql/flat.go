@@ -4,10 +4,13 @@ import "slices"
 
 // flat describes rows that are those of some tables, joined and filtered, whatever subqueries and named queries lie
 // between. It has no scans if the rows are anything else.
+//
+// The tables may also have inner joins to subqueries of any kind, if those stand in the same FROM clause.
 type flat struct {
 	scans      []*Scan
 	conditions []condition // of inner joins and of WHERE, at every level
 	leftJoins  []leftJoin
+	subqueries []*Relation
 	// computed says that a column is more than a copy, and so need not be null where an outer join finds no row.
 	computed bool
 }
@@ -22,6 +25,23 @@ type leftJoin struct {
 	scan *Scan
 	on   []condition
 }
+
+// subqueryColumn is a column of a subquery that is not looked into.
+type subqueryColumn struct {
+	relation *Relation
+	name     string
+}
+
+// asSubquery takes the rows of a subquery that is not flat for a whole.
+func (rows rowset) asSubquery(r *Relation) rowset {
+	rows.flat, rows.fields = flat{subqueries: []*Relation{r}}, slices.Clone(rows.fields)
+	for i, f := range rows.fields {
+		rows.fields[i].subquery = &subqueryColumn{r, f.name}
+	}
+	return rows
+}
+
+func (f flat) isEmpty() bool { return f.scans == nil && f.subqueries == nil }
 
 func (f flat) where(s *scope, e *Expr) flat {
 	if e != nil {
@@ -39,7 +59,8 @@ func (f flat) project(items []Item) flat {
 // joinFlat joins two flat relations. s holds the names that the join's condition can see.
 func joinFlat(r *Relation, left, right rowset, s *scope) flat {
 	x, y := left.flat, right.flat
-	if x.scans == nil || y.scans == nil {
+	subqueries := slices.Concat(x.subqueries, y.subqueries)
+	if x.isEmpty() || y.isEmpty() || subqueries != nil && r.Using != nil {
 		return flat{}
 	}
 	on := flat{}.where(s, r.On).conditions
@@ -53,12 +74,12 @@ func joinFlat(r *Relation, left, right rowset, s *scope) flat {
 	}
 	joined := flat{
 		scans: slices.Concat(x.scans, y.scans), conditions: slices.Concat(x.conditions, y.conditions),
-		leftJoins: slices.Concat(x.leftJoins, y.leftJoins), computed: x.computed || y.computed,
+		leftJoins: slices.Concat(x.leftJoins, y.leftJoins), subqueries: subqueries, computed: x.computed || y.computed,
 	}
 	switch {
 	case r.Join == "inner":
 		joined.conditions = append(joined.conditions, on...)
-	case r.Join == "left" && len(y.scans) == 1 && y.conditions == nil && !y.computed:
+	case r.Join == "left" && x.scans != nil && len(y.scans) == 1 && y.subqueries == nil && y.conditions == nil && !y.computed:
 		joined.leftJoins = append(joined.leftJoins, leftJoin{y.scans[0], on})
 	default:
 		return flat{}

@@ -17,9 +17,11 @@ type field struct {
 	origins []Column
 	// rest marks a stand-in for any number of columns with unknown names. Its one origin, if any, has no name.
 	rest bool
-	// What it holds, where the rows are flat: the column of a scan, or else an expression of the level below.
-	column *Column
-	value  *scoped
+	// What it holds, where the rows are flat: the column of a subquery that is taken for a whole, or else the
+	// column of a scan, or else an expression of the level below.
+	subquery *subqueryColumn
+	column   *Column
+	value    *scoped
 }
 
 // input is a scan that a filter on a relation may be applied to.

@@ -171,9 +171,12 @@ func (t *Term) Columns() (columns []*Term) {
 	return columns
 }
 
-// IsConstant reports whether t reads no column.
+// isJoined reports whether t is a column of a Subquery, whose name is Text.
+func (t *Term) isJoined() bool { return t.Kind == OtherExpr && t.Name == "joined" }
+
+// IsConstant reports whether t reads no column, of a table or of a subquery.
 func (t *Term) IsConstant() bool {
-	return !t.IsColumn() && !slices.ContainsFunc(t.Args, func(arg *Term) bool { return !arg.IsConstant() })
+	return !t.IsColumn() && !t.isJoined() && !slices.ContainsFunc(t.Args, func(arg *Term) bool { return !arg.IsConstant() })
 }
 
 // Value returns the value of a constant, if it is certain and not null. now is as in Options.

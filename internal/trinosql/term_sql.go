@@ -43,6 +43,8 @@ func (t *Term) With(args []string) string {
 		return "CAST(" + list + " AS " + t.Name + ")"
 	case t.Kind == CallExpr && niladic[t.Name] && len(args) == 0:
 		return t.Name
+	case t.isJoined():
+		return t.Text
 	case t.IsCase():
 		return t.caseSQL(args)
 	case t.Kind == OtherExpr && t.Name == "array":
