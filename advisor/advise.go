@@ -242,7 +242,7 @@ func (r *run) propose(ctx context.Context, t *lake.Table) (fresh []recommend.Rec
 	if len(w.Scans) == 0 || !slices.ContainsFunc(w.Files.Data, func(f lake.File) bool { return f.Count() > 0 }) {
 		return nil, kinds, "Nothing would pay: it has no rows, or no recent queries.", nil
 	}
-	survey.AsTrinoScans(ctx, r.o.Lake, w)
+	survey.AsTrinoScans(ctx, r.o.Lake, r.o.KnownViews, w)
 	sess, err := r.session.get()
 	if err != nil {
 		return nil, nil, "", err

@@ -19,6 +19,7 @@ import (
 	"github.com/sastrugi/sastrugi/index"
 	"github.com/sastrugi/sastrugi/internal/auth"
 	"github.com/sastrugi/sastrugi/internal/duck"
+	"github.com/sastrugi/sastrugi/internal/knownviews"
 	"github.com/sastrugi/sastrugi/internal/queue"
 	"github.com/sastrugi/sastrugi/internal/retain"
 	"github.com/sastrugi/sastrugi/internal/state"
@@ -72,6 +73,8 @@ type Options struct {
 	Log   *slog.Logger
 	// Rewriter carries out layout advice.
 	Rewriter Rewriter
+	// KnownViews, if set, lets logged SQL be followed into views.
+	KnownViews *knownviews.Store
 	// Providers add other kinds of advice.
 	Providers []recommend.Provider
 	// Planner, if set, returns a function that rewrites a statement as the gateway would with that prober's indexes.

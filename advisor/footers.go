@@ -73,7 +73,7 @@ func (h *rehearsal) model(ctx context.Context, replayed []querylog.Row, scratch 
 	for _, s := range all {
 		w.Scans = append(w.Scans, s.Scan)
 	}
-	survey.AsTrinoScans(ctx, h.o.Lake, w)
+	survey.AsTrinoScans(ctx, h.o.Lake, h.o.KnownViews, w)
 	h.job.Progress(0, 0, "replaying against the footers")
 	before, err := h.readFooters(ctx, w)
 	if err != nil {

@@ -46,7 +46,7 @@ func (h *rehearsal) derivedOnFiles(ctx context.Context, logged []querylog.Row) e
 		scan.Bytes = nil // those are of the whole table
 		w.Scans = append(w.Scans, scan)
 	}
-	survey.AsTrinoScans(ctx, h.o.Lake, w)
+	survey.AsTrinoScans(ctx, h.o.Lake, h.o.KnownViews, w)
 	h.job.Progress(0, 0, fmt.Sprintf("building the %s", h.advice.Kind))
 	before, after, err := h.appliers[h.advice.Kind].(rehearser).Try(ctx, h.sess, w, h.advice)
 	if err != nil {

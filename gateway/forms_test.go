@@ -9,6 +9,8 @@ import (
 	"github.com/sastrugi/sastrugi/gateway/plan"
 	"github.com/sastrugi/sastrugi/index"
 	"github.com/sastrugi/sastrugi/internal/duck"
+	"github.com/sastrugi/sastrugi/internal/knownviews"
+	"github.com/sastrugi/sastrugi/internal/state/statetest"
 	"github.com/sastrugi/sastrugi/internal/testing/laketest"
 	"github.com/sastrugi/sastrugi/internal/trinosql"
 	"github.com/sastrugi/sastrugi/lake/querylog"
@@ -138,6 +140,45 @@ func TestViewsArePutInPlace(t *testing.T) {
 			if err != nil || !guarded || original != q.SQL || len(checks) != 2 || !strings.HasSuffix(checks[0], q.SQL) {
 				t.Errorf("%s: %v, after the checks %q", p.SQL, err, checks)
 			}
+		}
+	}
+}
+
+func TestExplainLooksIntoKnownViews(t *testing.T) {
+	f := newFixture(t)
+	f.options.Views = []string{"m.s.v"}
+	f.options.KnownViews = knownviews.New(statetest.New(t), f.options.Views)
+	f.planner = plan.New(f.Lake.Lake, f.options)
+	const sql = "create table x as select v from m.s.v where key = 51"
+	if p := f.explain(t, sql); len(p.Scans) > 0 || !strings.Contains(fmt.Sprint(p.Notes), "has not yet read its query") {
+		t.Errorf("before the view is known: %+v", p)
+	}
+	view := trinosql.TableName{Catalog: "m", Schema: "s", Table: "v"}
+	must(t, f.options.KnownViews.Remember(t.Context(), view, "select k as key, v from test.db.t"))
+	if p := f.explain(t, sql); len(p.Files) != 1 || p.Scans[0].Snapshot == 0 {
+		t.Errorf("want one file of a pinned table, got %+v", p)
+	}
+}
+
+func TestJoinsToSubqueries(t *testing.T) {
+	f := newFixture(t)
+	f.rollUp(t, rollup.Spec{Name: "daily", By: []string{"g", "day(ts)"}, Measures: []string{"sum(v)"}})
+	const top = "(select g h, count(*) n from t group by 1 order by 2 limit 1) top"
+	for sql, served := range map[string]bool{
+		"select date(ts), sum(v) from t join " + top + " on g = h group by 1":        true,
+		"select h, max(n), count(*) from " + top + ", t where g < h group by 1":      true,
+		"select sum(n) from t join " + top + " on g = h":                             false, // no measure of the table
+		"select count(*) from t join " + top + " on v = n":                           false, // no key
+		"select count(*) from t left join " + top + " on g = h":                      false,
+		"select count(*) from " + top + " left join t on g = h":                      false,
+		"select count(*) from (select g from t join " + top + " on g = h)":           false, // its names may mean others there
+		"select count(*) from t, lateral (select count(*) from t u where u.g = t.g)": false,
+	} {
+		p := f.explain(t, sql)
+		if _, err := trinosql.Parse(p.SQL); err != nil || strings.Contains(p.SQL, "_joined_") != served {
+			t.Errorf("%s became %s: %v", sql, p.SQL, err)
+		} else if served && len(p.Files) > 0 {
+			t.Errorf("%s: the subquery still reads the table", sql)
 		}
 	}
 }

@@ -274,7 +274,7 @@ func (g *formsLake) compare(t *testing.T, generator formsGenerator, n int, end t
 }
 
 // frugalSession spares Trino work that does not pay for so few rows.
-const frugalSession = "task_concurrency=1,max_hash_partition_count=1,distributed_sort=false,enable_dynamic_filtering=false," +
+const frugalSession = "task_concurrency=1,distributed_sort=false,enable_dynamic_filtering=false," +
 	"join_reordering_strategy=NONE,enable_stats_calculator=false,iceberg.statistics_enabled=false"
 
 var readsClock = regexp.MustCompile(`now\(\)|current_|localtimestamp`)

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apache/iceberg-go"
+
 	"github.com/sastrugi/sastrugi/index"
 	"github.com/sastrugi/sastrugi/internal/duck"
 	"github.com/sastrugi/sastrugi/internal/queue"
@@ -64,6 +66,13 @@ func newFixture(t *testing.T) *fixture {
 	return f
 }
 
+func (f *fixture) lookup(name trinosql.TableName) *iceberg.Schema {
+	if name.Table != "events" {
+		return nil
+	}
+	return f.table.Load().Metadata.CurrentSchema()
+}
+
 func (f *fixture) providers(budget float64) []recommend.Provider {
 	return Providers(f.indexes, f.rollups, rollup.NewReader(f.indexes.Lake, rollup.ReaderOptions{}), budget)
 }
@@ -78,10 +87,10 @@ func (f *fixture) advise(budget float64, queries ...string) (advice []recommend.
 	for day := range 20 {
 		for _, query := range queries {
 			sql := strings.ReplaceAll(query, "#", fmt.Sprint(day+10))
-			a, err := trinosql.Analyze(sql, trinosql.Options{})
+			a, err := trinosql.Analyze(sql, trinosql.Options{Lookup: f.lookup})
 			f.must(err)
 			w.Scans = append(w.Scans, recommend.Scan{
-				Scan: querylog.Scan{Filter: a.Scans[0].Filter, Columns: a.Scans[0].Columns}, Time: time.Date(2024, 4, day, 0, 0, 0, 0, time.UTC),
+				Scan: querylog.Scan{Filter: a.Scans[0].FullFilter, Columns: a.Scans[0].Columns}, Time: time.Date(2024, 4, day, 0, 0, 0, 0, time.UTC),
 				Fingerprint: query, SQL: sql, SessionCatalog: "test", SessionSchema: "db", Count: 1, PerDay: 1,
 			})
 		}
@@ -146,6 +155,12 @@ func TestAdviceFollowsTheGateway(t *testing.T) {
 		"SELECT date_trunc('day', CAST(db.events.ts AS timestamp)), sum(CASE WHEN shop = 1 THEN 1 ELSE 0 END) FROM db.events GROUP BY 1",
 		"SELECT id FROM events WHERE lower(msg) = 'request #'"),
 		"Add a bloom index on lower(msg)", "Add a rollup of totals by ts_day, shop")
+}
+
+func TestAdviceOnLoggedExpressions(t *testing.T) {
+	f := newFixture(t)
+	f.check(f.advise(2, "SELECT id FROM events WHERE lower(msg) LIKE '%served%' AND seq > #"))
+	f.check(f.advise(2, "SELECT id FROM events WHERE lower(msg) = 'request #'"), "Add a bloom index on lower(msg)")
 }
 
 func TestAdvice(t *testing.T) {

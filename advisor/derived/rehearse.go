@@ -32,7 +32,7 @@ func (p provider) Try(ctx context.Context, sess *duck.Session, w *recommend.Work
 		return nil, nil, err
 	}
 	s := newStudyOn(w, everyFile)
-	s.findShapes(ctx, p.indexes.Lake)
+	s.findShapes(ctx, p.indexes.Lake, p.views)
 	c := &candidate{rollup: action.Rollup}
 	if action.Rollup == nil {
 		if c.indexes, err = currentIndexes(w.Table, action.Indexes); err == nil {

@@ -56,9 +56,6 @@ func (s *study) findShapes(ctx context.Context, l *lake.Lake, views *knownviews.
 			seen = predicate.AllOf(seen, r.shape.extracted)
 		}
 		r.filter = index.Bind(seen, s.schema)
-		if named := s.shareOf(r.Columns); r.Bytes == nil && r.shape.stars != nil && named > 0 {
-			r.before *= min(1, s.shareOf(r.shape.columns())/named) // a * in a subquery names more than is read
-		}
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/sastrugi/sastrugi/internal/knownviews"
 	"github.com/sastrugi/sastrugi/internal/predicate"
 	"github.com/sastrugi/sastrugi/internal/trinosql"
 	"github.com/sastrugi/sastrugi/lake"
@@ -17,8 +18,8 @@ import (
 
 // AsTrinoScans makes scans that were logged from their SQL like those logged from a plan. The text names every column
 // under a subquery's star, and those whose filter the partitions settle; Trino reads neither. Its times may lack a zone.
-func AsTrinoScans(ctx context.Context, l *lake.Lake, w *recommend.Workload) {
-	f := needFinder{lake: l, table: w.Table, schemas: map[lake.Name]*iceberg.Schema{w.Table.Name: w.Table.Metadata.CurrentSchema()}}
+func AsTrinoScans(ctx context.Context, l *lake.Lake, views *knownviews.Store, w *recommend.Workload) {
+	f := needFinder{lake: l, views: views, table: w.Table, schemas: map[lake.Name]*iceberg.Schema{w.Table.Name: w.Table.Metadata.CurrentSchema()}}
 	specs, byShape := specsInUse(w), map[string][]string{}
 	for i := range w.Scans {
 		scan := &w.Scans[i]
@@ -77,13 +78,13 @@ func testedColumns(e predicate.Expr) []string {
 
 type needFinder struct {
 	lake    *lake.Lake
+	views   *knownviews.Store
 	table   *lake.Table
 	schemas map[lake.Name]*iceberg.Schema // nil for one that cannot be loaded
 }
 
 // needed returns what a scan's statement needs of the table besides its filter. It is nil if that is not known.
 func (f needFinder) needed(ctx context.Context, scan *recommend.Scan) (columns []string) {
-	unknown := false
 	lookup := func(n trinosql.TableName) *iceberg.Schema {
 		name, _ := f.lake.Resolve(n.Catalog, n.Schema, n.Table)
 		if _, tried := f.schemas[name]; !tried {
@@ -92,14 +93,20 @@ func (f needFinder) needed(ctx context.Context, scan *recommend.Scan) (columns [
 				f.schemas[name] = t.Metadata.CurrentSchema()
 			}
 		}
-		unknown = unknown || f.schemas[name] == nil // a view may read the table too
 		return f.schemas[name]
 	}
-	a, err := trinosql.Analyze(scan.SQL, trinosql.Options{Catalog: scan.SessionCatalog, Schema: scan.SessionSchema, Lookup: lookup, Now: scan.Time, Needs: true})
-	if err != nil || unknown || scan.OtherEngine || a.HiddenScans || a.Kind != "SELECT" && a.Kind != "INSERT" {
+	statement, err := trinosql.Parse(scan.SQL)
+	if err != nil {
+		return nil
+	}
+	a, err := f.views.Analyze(ctx, statement, trinosql.Options{Catalog: scan.SessionCatalog, Schema: scan.SessionSchema, Lookup: lookup, Now: scan.Time, Needs: true})
+	if err != nil || scan.OtherEngine || a.HiddenScans || a.Kind != "SELECT" && a.Kind != "INSERT" {
 		return nil
 	}
 	for _, s := range a.Scans {
+		if lookup(s.Table) == nil { // a view may read the table too
+			return nil
+		}
 		if name, _ := f.lake.Resolve(s.Table.Catalog, s.Table.Schema, s.Table.Table); name != f.table.Name {
 			continue
 		}

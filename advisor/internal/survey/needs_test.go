@@ -34,7 +34,7 @@ func TestScansOfSQLReadWhatTrinoDoes(t *testing.T) {
 			Lookup: func(trinosql.TableName) *iceberg.Schema { return table.Metadata.CurrentSchema() }})).Scans[0]
 		scan.Scan = querylog.Scan{Filter: found.Filter, Columns: found.Columns}
 		w := &recommend.Workload{Table: table, Files: must(table.Files(ctx, table.Head(""))), Scans: []recommend.Scan{scan}}
-		AsTrinoScans(ctx, l.Lake, w)
+		AsTrinoScans(ctx, l.Lake, nil, w)
 		if got := strings.Join(w.Scans[0].Columns, " "); got != want {
 			t.Errorf("%s reads %q, want %q", sql, got, want)
 		}

@@ -35,7 +35,7 @@ func (a *App) wireAdvisor(context.Context) error {
 		Lake: a.Lake, State: a.State, Queue: a.Queue, Log: a.Log, Duck: duck.Options{Memory: int64(cfg.Memory), TempDir: a.Dir("scratch")},
 		Rewriter: bridge.Rewriter(a.Optimizer, a.Queue), Providers: a.advice, Compact: a.Optimizer.Compact, Land: a.Capture.Land,
 		Planner: bridge.RehearsalPlanner(a.Lake, duck.Options{Memory: int64(a.Config.Index.Memory), TempDir: a.Dir("scratch")}),
-		InScope: a.Scopes.Contains, MayRead: acl.New(a.Lake, a.Config.Auth.Readers).MayRead, Retain: retain.In(a.Trash),
+		InScope: a.Scopes.Contains, MayRead: acl.New(a.Lake, a.Config.Auth.Readers).MayRead, Retain: retain.In(a.Trash), KnownViews: a.knownViews(),
 		Record: func(ctx context.Context, tx *state.Tx, actor, action string, r *recommend.Recommendation) error {
 			detail := map[string]string{"recommendation": r.ID, "title": r.Title}
 			return a.Audit.RecordTx(ctx, tx, audit.Entry{Actor: actor, Action: "advice." + action, Table: r.Table, Detail: detail})
