@@ -68,7 +68,7 @@ type file struct {
 type block struct {
 	rows, bytes float64
 	groups      float64
-	partition   float64 // its partition's share of the rows
+	partition   *extent
 	zones       []zone
 	presence    []presence // for each axis
 	class       int        // in arrangement.classes
@@ -94,8 +94,7 @@ func (s *Study) presentArrangement() *arrangement {
 			out := file{bytes: f.Bytes, footer: f.Footer, copies: f.Copies, zones: zones(f.Bounds), unlisted: f.Unlisted}
 			values := s.presenceOfFile(f, out.zones)
 			for _, g := range f.Groups {
-				out.blocks = append(out.blocks, block{rows: g.Rows, bytes: g.Bytes, groups: 1, partition: s.parts[i].rows / s.rows(),
-					zones: zones(g.Bounds), presence: values})
+				out.blocks = append(out.blocks, block{rows: g.Rows, bytes: g.Bytes, groups: 1, zones: zones(g.Bounds), presence: values})
 				rows, squares = rows+g.Rows, squares+g.Rows*g.Rows
 			}
 			files, sampled = append(files, out), append(sampled, f.Sample)
@@ -103,6 +102,7 @@ func (s *Study) presentArrangement() *arrangement {
 		if !s.table.Heads {
 			s.countPairs(arr, s.table.Sample, sampled)
 		}
+		notePartition(files, s.parts[i].rows)
 		arr.parts = append(arr.parts, files)
 	}
 	arr.groupRows = squares / max(rows, 1)
@@ -175,10 +175,8 @@ func (s *Study) arrangeAt(l layout.Layout, perFile bool, width float64, trial *T
 		sampled := slices.Concat(files...)
 		blocks := s.measure(p.sample, sampled, scale, arr.groupRows, entropy)
 		s.countPairs(arr, p.sample, sampled)
-		share := p.rows / s.rows()
 		for i, b := range blocks {
 			var leaf *layout.Node
-			blocks[i].partition = share
 			if rows, squares = rows+b.rows, squares+b.rows*b.rows/b.groups; l.Tree != nil {
 				leaf = s.confine(b.zones, l.Tree, p.sample, sampled[i])
 			}
@@ -188,6 +186,7 @@ func (s *Study) arrangeAt(l layout.Layout, perFile bool, width float64, trial *T
 		for _, f := range files {
 			out, blocks = append(out, newFile(blocks[:len(f)])), blocks[len(f):]
 		}
+		notePartition(out, p.rows)
 		arr.parts = append(arr.parts, out)
 	}
 	arr.groupRows = squares / max(rows, 1)

@@ -60,12 +60,36 @@ func (s *Study) countPairs(arr *arrangement, sample *layout.Sample, groups [][]i
 	}
 }
 
+// extent is the rows and bounds of a whole partition.
+type extent struct {
+	rows  float64
+	zones []zone
+}
+
+// notePartition tells each block of a partition's files about the whole.
+func notePartition(files []file, rows float64) {
+	var all []block
+	for _, f := range files {
+		all = append(all, block{zones: f.zones})
+	}
+	if len(all) == 0 {
+		return
+	}
+	whole := &extent{rows, newFile(all).zones}
+	for _, f := range files {
+		for i := range f.blocks {
+			f.blocks[i].partition = whole
+		}
+	}
+}
+
 // chanceIn returns the chance that a row group of b holds any of t's rows, given how many it is expected to.
-func (t *term) chanceIn(arr *arrangement, b *block, expected float64) float64 {
-	strewn, inPartition := someOf(expected, t.rows), max(t.rows*b.partition, expected)
-	if !t.points || len(t.spans) > 1 || arr.pairs == nil || inPartition == 0 {
+func (s *Study) chanceIn(t *term, arr *arrangement, b *block, expected float64) float64 {
+	strewn := someOf(expected, t.rows)
+	if !t.points || len(t.spans) > 1 || arr.pairs == nil || expected == 0 {
 		return strewn
 	}
+	inPartition := max(expected, b.partition.rows*t.share(s.axes[t.axis], b.partition.zones[t.axis]))
 	gathered, c := expected/inPartition*someOf(inPartition, t.rows), arr.pairs[t.axis].clumping()
 	return c*gathered + (1-c)*strewn
 }

@@ -228,7 +228,7 @@ func (s *Study) probe(q *query, arr *arrangement, b *block) (bytes, pass, match 
 			continue
 		}
 		before := pass
-		present, values := chance*t.chanceIn(arr, b, rows*share), a.distinctIn(z, rows)
+		present, values := chance*s.chanceIn(t, arr, b, rows*share), a.distinctIn(z, rows)
 		if bloom {
 			bytes += pass * b.groups * bloomSize(values)
 			pass *= min(1, present+bloomMisses*float64(len(t.spans)))
@@ -237,7 +237,7 @@ func (s *Study) probe(q *query, arr *arrangement, b *block) (bytes, pass, match 
 			pass = min(pass, before*present)
 		}
 	}
-	return bytes, pass, min(pass, held*rarest.chanceIn(arr, b, matching))
+	return bytes, pass, min(pass, held*s.chanceIn(rarest, arr, b, matching))
 }
 
 // someOf is the chance that a row group holds any of a table's matching rows, given how many of them it is expected to.
