@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/sastrugi/sastrugi/internal/auth"
 	"github.com/sastrugi/sastrugi/internal/queue"
@@ -45,6 +46,11 @@ type LiftReply struct {
 type replicateInput struct {
 	Preview
 	Body replicate.Request
+}
+
+type failbackInput struct {
+	Preview
+	Body replicate.FailbackRequest
 }
 
 type consistencyInput struct {
@@ -93,6 +99,7 @@ func RegisterReplicate(s *Server, service *replicate.Service) {
 	RegisterDefinitions(s, service.Mappings)
 	Post(s, "/replications/{name}/sync", auth.Admin, "Sync every table of a replication now", r.syncAll)
 	Post(s, "/replications/{name}/promote", auth.Admin, "Promote every table of a replication, and say what each lacks of its source", r.promoteAll)
+	Post(s, "/failback", auth.Admin, "Give old primaries what their promoted replicas have gained, and make those replicas again", r.failBack)
 	Post(s, "/replicate", auth.Admin, "Copy a table, or bring its copy up to date", r.sync)
 	Post(s, "/check", auth.Approver, "Check that a replica matches its source; the job's result is the report", func(ctx context.Context, in *consistencyInput) (*queue.Job, error) {
 		return service.StartCheck(ctx, in.Body, auth.Actor(ctx))
@@ -148,6 +155,20 @@ func (r replicateRoutes) promoteAll(ctx context.Context, in *nameChangeInput) ([
 		r.audit(ctx, "replication.promote", "", detail)
 	}
 	return replicas, err
+}
+
+func (r replicateRoutes) failBack(ctx context.Context, in *failbackInput) (replicate.FailbackPlan, error) {
+	if in.DryRun {
+		return r.service.PlanFailback(ctx, in.Body)
+	}
+	plan, err := r.service.StartFailback(ctx, in.Body, auth.Actor(ctx))
+	for _, one := range plan.Tables {
+		if len(plan.Jobs) > 0 && one.Problem == "" {
+			detail := fmt.Sprintf("started a failback from %s; uncopied commits set aside: %d", one.Source, len(one.Uncopied))
+			r.audit(ctx, "replication.failback", one.Target.String(), strings.Join(append([]string{detail}, one.Properties...), "; "))
+		}
+	}
+	return plan, err
 }
 
 func (r replicateRoutes) promote(ctx context.Context, in *promoteInput) (PromoteReply, error) {

@@ -9,7 +9,8 @@ import (
 )
 
 // replaces reports whether a sync is to put a new copy in the place of the table that has the target's name. It fails
-// if that table has never been a replica of ours. begun is where an unfinished copy has been going.
+// if that table has never been a replica of ours, nor the primary that the source was promoted from.
+// begun is where an unfinished copy has been going.
 func (s *Service) replaces(ctx context.Context, r Request, source, target *lake.Table, begun relocation) (bool, error) {
 	if !r.Afresh {
 		return false, nil
@@ -20,7 +21,8 @@ func (s *Service) replaces(ctx context.Context, r Request, source, target *lake.
 	if target.Property(lake.ReplicaProperty) != "" {
 		return true, nil
 	}
-	known, err := s.replicas(ctx, `target_name = ? AND source_uuid = ? AND target_root <> ''`, r.Target.String(), source.Metadata.TableUUID().String())
+	known, err := s.replicas(ctx, `target_name = ? AND source_uuid = ? AND target_root <> '' OR target_name = ? AND source_name = ? AND status = ?`,
+		r.Target.String(), source.Metadata.TableUUID().String(), r.Source.String(), r.Target.String(), Promoted)
 	if err == nil && len(known) == 0 {
 		err = fmt.Errorf("%w: %s has never been a replica of %s; choose another target, or drop it", ErrForeign, r.Target, r.Source)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"github.com/sastrugi/sastrugi/internal/icebergavro"
 	"github.com/sastrugi/sastrugi/internal/tables/relocate"
@@ -33,7 +34,7 @@ const (
 // after its manifests, so whatever is at the target is whole, and a manifest that is there need not be looked into.
 type copier struct {
 	pipe
-	relocation
+	move   func(path string) string
 	source *lake.Table
 	ledger *ledger
 	trust  trust
@@ -41,9 +42,16 @@ type copier struct {
 	// and never counted, as when the store's reply was lost.
 	resumes bool
 	slots   chan struct{} // one for each transfer in progress
+	// find, if set, decides in the place of trust whether a file is at the target. content is nil for a plain copy.
+	find func(ctx context.Context, it item, t *Transfer, content []byte) (bool, error)
 
 	mu     sync.Mutex
 	placed map[string]*placement // by source path
+}
+
+func (s *Service) newCopier(source *lake.Table, to storage.Store, move func(string) string, l *ledger, limiter *rate.Limiter) *copier {
+	return &copier{pipe: pipe{source.Store, to, limiter}, move: move, source: source, ledger: l,
+		slots: make(chan struct{}, s.options.Transfers), placed: map[string]*placement{}}
 }
 
 // placement is the one attempt, in a sync, to put a file at the target.
@@ -55,9 +63,10 @@ type placement struct {
 
 // item is a file to be placed.
 type item struct {
-	path string
-	kind FileKind
-	size int64 // at the source, by its metadata
+	path   string
+	kind   FileKind
+	size   int64              // at the source, by its metadata
+	format iceberg.FileFormat // of a data or delete file
 	// rewrite gives the content for the target; nil for a plain copy.
 	rewrite func(context.Context) ([]byte, relocate.Rewritten, error)
 	// optional is for a file that a manifest lists as removed, and which the source may have erased.
@@ -142,7 +151,7 @@ func (c *copier) itemsOf(m iceberg.ManifestFile, data []byte) (items []item, err
 		return nil, err
 	}
 	for _, f := range files {
-		it := item{path: f.Path, kind: Data, size: f.Size, optional: f.Status == iceberg.EntryStatusDELETED}
+		it := item{path: f.Path, kind: Data, size: f.Size, format: f.Format, optional: f.Status == iceberg.EntryStatusDELETED}
 		if f.Content != iceberg.EntryContentData {
 			it.kind = Deletes
 		}
@@ -241,7 +250,7 @@ func (c *copier) place(ctx context.Context, it item, known Transfer) (relocate.R
 		}
 		content, t.Size, t.lower, t.upper, t.CRC32C = data, info.Size, info.Lower, info.Upper, int64(crc32.Checksum(data, castagnoli))
 	}
-	if there, err := c.isThere(ctx, it, &t, known); err != nil {
+	if there, err := c.isThere(ctx, it, &t, content, known); err != nil {
 		return relocate.Rewritten{}, err
 	} else if there {
 		if known.Path != "" {
@@ -267,7 +276,10 @@ func (c *copier) send(ctx context.Context, it item, content []byte, t *Transfer)
 }
 
 // isThere looks at the target for a file that need not be sent. Stores publish a file only when it is whole.
-func (c *copier) isThere(ctx context.Context, it item, t *Transfer, known Transfer) (bool, error) {
+func (c *copier) isThere(ctx context.Context, it item, t *Transfer, content []byte, known Transfer) (bool, error) {
+	if c.find != nil {
+		return c.find(ctx, it, t, content)
+	}
 	if c.trust == trustLedger {
 		return false, nil
 	}

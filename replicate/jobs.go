@@ -14,12 +14,13 @@ import (
 
 // The kinds of job.
 const (
-	syncKind   = "replicate"         // one table, as asked
-	followKind = "replicate-follow"  // one table of a replication
-	allKind    = "replicate-catalog" // every table of a replication
-	tidyKind   = "replicate-tidy"
-	checkKind  = "check"
-	liftKind   = "lift"
+	syncKind     = "replicate"         // one table, as asked
+	followKind   = "replicate-follow"  // one table of a replication
+	allKind      = "replicate-catalog" // every table of a replication
+	tidyKind     = "replicate-tidy"
+	failbackKind = "failback"
+	checkKind    = "check"
+	liftKind     = "lift"
 )
 
 func (s *Service) registerJobs() {
@@ -47,6 +48,9 @@ func (s *Service) registerJobs() {
 		r.Progress = func(done, total int64) { job.Progress(done, total, "files") }
 		return s.Check(ctx, r), ctx.Err()
 	}, queue.Area(queue.Unpausable))
+	handle(s.queue, failbackKind, func(ctx context.Context, job *queue.Job, args failbackArgs) (any, error) {
+		return s.failBack(ctx, args, byteProgress(job))
+	}, area, queue.Concurrency(4))
 	handle(s.queue, liftKind, s.liftJob, area)
 	s.queue.Every("replicate-reconcile", time.Minute, s.Reconcile)
 	s.queue.Every("replicate-upkeep", 6*time.Hour, s.upkeep)

@@ -8,8 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sastrugi/sastrugi/internal/custody"
 	"github.com/sastrugi/sastrugi/internal/state"
 	"github.com/sastrugi/sastrugi/internal/tables/relocate"
+	"github.com/sastrugi/sastrugi/lake"
 )
 
 // FileKind is the part that a file plays in a table.
@@ -58,7 +60,7 @@ func scanTransfer(row state.Row) (t Transfer, err error) {
 // by looking at the target.
 type ledger struct {
 	db                 *state.DB
-	replica, operation int64
+	replica, operation int64 // without a replica it only counts
 	// permit is asked at each batch, so that a pause or a lost lease stops a long copy.
 	permit   func(context.Context) error
 	progress func(done, total int64)
@@ -69,6 +71,15 @@ type ledger struct {
 	mu      sync.Mutex
 	pending []Transfer
 	flushed time.Time
+}
+
+// newLedger returns a ledger of no replica, for a copy that pauses with the table t. progress may be nil.
+func (s *Service) newLedger(t *lake.Table, progress func(done, total int64)) *ledger {
+	if progress == nil {
+		progress = func(int64, int64) {}
+	}
+	return &ledger{db: s.db, progress: progress, flushed: time.Now(),
+		permit: func(ctx context.Context) error { return s.lake.Permit(custody.AsReader(ctx), t) }}
 }
 
 func (l *ledger) expect(bytes int64) { l.total.Add(bytes) }
@@ -121,7 +132,7 @@ func (l *ledger) flush(ctx context.Context) error {
 	batch := l.pending
 	l.pending, l.flushed = nil, time.Now()
 	l.mu.Unlock()
-	if len(batch) == 0 {
+	if len(batch) == 0 || l.replica == 0 {
 		return nil
 	}
 	ctx = context.WithoutCancel(ctx) // the files are there, whatever became of the sync

@@ -66,7 +66,7 @@ func (s *Service) confirmed(ctx context.Context, replication string, since time.
 	rules := map[string]*rule{}
 	for i, r := range replicas {
 		if r.Status == Promoted && r.Replication != "" {
-			replicas[i].Note = "its replication no longer copies the source; replicate --afresh makes it a replica again"
+			replicas[i].Note = "its replication no longer copies the source; a failback, or replicate --afresh, makes it a replica again"
 		}
 		if r.isOver() {
 			continue

@@ -114,27 +114,35 @@ type blueprint struct {
 
 // metadata returns the source's metadata as its replica should have it, parsed and as JSON.
 func (b blueprint) metadata() (table.Metadata, []byte, error) {
-	text, err := json.Marshal(b.source.Metadata)
+	fields, err := fieldsOf(b.source.Metadata)
 	if err != nil {
 		return nil, nil, err
-	}
-	var raw map[string]json.RawMessage
-	if err := json.Unmarshal(text, &raw); err != nil {
-		return nil, nil, err
-	}
-	fields := map[string]any{}
-	for key, value := range raw {
-		fields[key] = value
 	}
 	o := b.outline()
 	b.setSnapshots(fields)
 	b.setHistory(fields)
 	fields["table-uuid"], fields["location"], fields["refs"], fields["properties"] = b.uuid, b.to, o.Refs, o.sealed()
-	if text, err = json.Marshal(fields); err != nil {
+	text, err := json.Marshal(fields)
+	if err != nil {
 		return nil, nil, err
 	}
 	meta, err := table.ParseMetadataBytes(text)
 	return meta, text, err
+}
+
+// fieldsOf returns the top-level fields of a metadata file, to be changed and marshalled again.
+func fieldsOf(meta table.Metadata) (map[string]any, error) {
+	text, err := json.Marshal(meta)
+	if err != nil {
+		return nil, err
+	}
+	var raw map[string]json.RawMessage
+	err = json.Unmarshal(text, &raw)
+	fields := map[string]any{}
+	for key, value := range raw {
+		fields[key] = value
+	}
+	return fields, err
 }
 
 func (b blueprint) setSnapshots(fields map[string]any) {

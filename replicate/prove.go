@@ -2,6 +2,7 @@ package replicate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/apache/iceberg-go/table"
@@ -31,7 +32,19 @@ func (v survey) prove(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("build the replica's metadata: %w", err)
 	}
-	copied := v.proof(next, v.store)
+	var trusted []table.Snapshot
+	if v.target != nil {
+		trusted = keptSnapshots(v.target.Metadata, false)
+	}
+	err = proveCopy(ctx, v.proof(next, v.store), v.store, trusted, v.missing())
+	if errors.Is(err, lake.ErrRefused) {
+		err = fmt.Errorf("%w, and --repair sends damaged files again", err)
+	}
+	return err
+}
+
+// proveCopy checks some snapshots of the source at the target, but for the manifests of the target's trusted ones.
+func proveCopy(ctx context.Context, copied *proof.Copy, store storage.Store, trusted, snapshots []table.Snapshot) error {
 	var rewritten []proof.Entry // plain copies were measured as they were sent
 	copied.Visit = func(_, target *proof.Manifest) {
 		for _, e := range target.Entries {
@@ -40,28 +53,28 @@ func (v survey) prove(ctx context.Context) error {
 			}
 		}
 	}
-	if v.target != nil {
-		if err := copied.Trust(ctx, v.target.Head("")); err != nil {
+	for _, s := range trusted {
+		if err := copied.Trust(ctx, &s); err != nil {
 			return err
 		}
 	}
 	var faults []proof.Fault
-	for _, s := range v.missing() {
-		found, err := copied.Check(ctx, &s, next.SnapshotByID(s.SnapshotID))
+	for _, s := range snapshots {
+		found, err := copied.Check(ctx, &s, copied.Target.Metadata.SnapshotByID(s.SnapshotID))
 		if err != nil {
 			return err
 		}
 		faults = append(faults, found...)
 	}
 	found, err := proof.Lengths(ctx, rewritten, func(ctx context.Context, path string) (int64, error) {
-		info, err := v.store.Stat(ctx, path)
+		info, err := store.Stat(ctx, path)
 		return info.Size, err
 	})
 	if err != nil {
 		return err
 	}
 	if err := proof.Error(append(faults, found...)); err != nil {
-		return fmt.Errorf("%w: %w; nothing was published, and --repair sends damaged files again", lake.ErrRefused, err)
+		return fmt.Errorf("%w: %w; nothing was published", lake.ErrRefused, err)
 	}
 	return nil
 }

@@ -221,13 +221,10 @@ func (s *Service) attempt(ctx context.Context, source *lake.Table, r Request, re
 	if err := s.saveOperation(ctx, replica.id, op); err != nil {
 		return err
 	}
-	l := &ledger{db: s.db, replica: replica.id, operation: op.ID, progress: r.Progress, flushed: time.Now(),
-		permit: func(ctx context.Context) error { return s.lake.Permit(custody.AsReader(ctx), source) }}
-	if l.progress == nil {
-		l.progress = func(int64, int64) {}
-	}
-	c := &copier{pipe: pipe{source.Store, v.store, s.limiter(r)}, relocation: v.relocation, source: source, ledger: l, trust: trust,
-		resumes: resumes, slots: make(chan struct{}, s.options.Transfers), placed: map[string]*placement{}}
+	l := s.newLedger(source, r.Progress)
+	l.replica, l.operation = replica.id, op.ID
+	c := s.newCopier(source, v.store, v.move, l, s.limiter(r))
+	c.trust, c.resumes = trust, resumes
 	err = c.copySnapshots(ctx, snapshots, statisticsOf(source.Metadata, keptSnapshots(source.Metadata, v.all)))
 	if err == nil && !v.upToDate() {
 		err = v.prove(ctx)

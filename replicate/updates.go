@@ -48,7 +48,19 @@ func planSteps(have, want table.Metadata, each bool) ([]step, error) {
 			before, updates = now, nil
 		}
 	}
-	return append(steps, step{before.requirements(), slices.Concat(updates, statisticsUpdates(have, want), now.updatesTo(final))}), nil
+	updates = slices.Concat(updates, statisticsUpdates(have, want), now.updatesTo(final))
+	return append(steps, step{before.requirements(), append(updates, table.NewSetPropertiesUpdate(final.sealed()))}), nil
+}
+
+// planMerge returns the one commit that takes a table which is no replica from have to want.
+func planMerge(have, want table.Metadata) (step, error) {
+	updates, err := structureUpdates(have, want)
+	for _, s := range addedSnapshots(have, want) {
+		updates = append(updates, table.NewAddSnapshotUpdate(&s))
+	}
+	before, final := outlineOf(have, true), outlineOf(want, true)
+	updates = slices.Concat(updates, statisticsUpdates(have, want), before.updatesTo(final))
+	return step{before.requirements(), append(updates, table.NewSetPropertiesUpdate(final.Properties))}, err
 }
 
 // addedSnapshots returns the new snapshots, oldest first. A catalog adds up row ids from the snapshots that it is
@@ -148,7 +160,7 @@ func statisticsUpdates(have, want table.Metadata) (updates []table.Update) {
 	return updates
 }
 
-// updatesTo brings refs, snapshots and properties to those of want, whose snapshots must all be there.
+// updatesTo brings refs and snapshots to those of want, whose snapshots must all be there, and removes the properties that it lacks.
 func (o outline) updatesTo(want outline) (updates []table.Update) {
 	for _, name := range changedKeys(o.Refs, want.Refs) {
 		if ref, ok := want.Refs[name]; ok {
@@ -165,7 +177,7 @@ func (o outline) updatesTo(want outline) (updates []table.Update) {
 	if gone := slices.DeleteFunc(changedKeys(o.Properties, want.Properties), func(key string) bool { _, ok := want.Properties[key]; return ok }); len(gone) > 0 {
 		updates = append(updates, table.NewRemovePropertiesUpdate(gone))
 	}
-	return append(updates, table.NewSetPropertiesUpdate(want.sealed()))
+	return updates
 }
 
 func setRef(name string, ref table.SnapshotRef) table.Update {

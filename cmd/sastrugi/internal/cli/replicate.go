@@ -18,8 +18,9 @@ import (
 
 func (c *cli) replicateCommands() []*cobra.Command {
 	return []*cobra.Command{
-		c.replicateTable(), c.checkReplica(), c.promoteReplica(), c.liftTable(), c.definitions("mapping"),
-		c.definitions("replication", c.replicationSync(), c.replicationStatus(), c.replicationPromote(), c.replicationOperations(), c.replicationTransfers()),
+		c.replicateTable(), c.checkReplica(), c.promoteReplica(), c.failBackTable(), c.liftTable(), c.definitions("mapping"),
+		c.definitions("replication", c.replicationSync(), c.replicationStatus(), c.replicationPromote(), c.replicationFailBack(),
+			c.replicationOperations(), c.replicationTransfers()),
 	}
 }
 
