@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sastrugi/sastrugi/internal/state"
+	"github.com/sastrugi/sastrugi/internal/units"
 	"github.com/sastrugi/sastrugi/lake/recommend"
 )
 
@@ -35,23 +36,27 @@ func (a *Advisor) digestForPage(ctx context.Context) error {
 
 func (a *Advisor) prepareOverview(ctx context.Context) error {
 	for _, days := range overviewDays {
-		if _, err := a.workloads.Totals(ctx, "", days); err != nil {
+		if _, err := a.workloads.Totals(ctx, "", days, a.now()); err != nil {
 			return err
 		}
 	}
 	return a.o.State.Tx(ctx, func(tx *state.Tx) error { return tx.Put(ctx, tickedKey, a.now()) })
 }
 
-// Overview returns the bytes scanned on each of the last so many days that the log has, in all tables or in the named one.
+// Overview returns the bytes scanned on each of so many days up to today, in all tables or in the named one.
 func (a *Advisor) Overview(ctx context.Context, table string, days int) (*Overview, error) {
 	if err := a.digestForPage(ctx); err != nil {
 		return nil, err
 	}
-	totals, err := a.workloads.Totals(ctx, table, days)
+	totals, err := a.workloads.Totals(ctx, table, days, a.now())
 	if err != nil {
 		return nil, err
 	}
 	o := &Overview{Days: []DayTotal{}, Marks: []Mark{}, Tables: []TableTotal{}}
+	if o.LastQuery, err = a.workloads.LastQuery(ctx); err != nil {
+		return nil, err
+	}
+	start := a.now().Truncate(units.Day).Add(-time.Duration(days-1) * units.Day)
 	for _, t := range totals.ByDay {
 		o.Days = append(o.Days, DayTotal{t.Day.UTC(), t.Scans, t.Bytes})
 	}
@@ -63,11 +68,13 @@ func (a *Advisor) Overview(ctx context.Context, table string, days int) (*Overvi
 		return nil, err
 	}
 	for _, r := range done.Briefs {
-		if o.SavedBytes += r.SavedBytes; r.Status == recommend.Applied {
+		if !r.AppliedAt.IsZero() { // neither a saving nor its cost is taken back by a revert
+			o.EverApplied++
+			o.SavedBytes += r.SavedBytes
 			o.SpentBytes += r.CostBytes
 		}
 		for _, m := range []Mark{{r.AppliedAt, r.ID, r.Table, r.Title, recommend.Applied}, {r.RevertedAt, r.ID, r.Table, r.Title, recommend.Reverted}} {
-			if !m.At.IsZero() && (len(o.Days) == 0 || !m.At.Before(o.Days[0].Day)) {
+			if !m.At.Before(start) {
 				o.Marks = append(o.Marks, m)
 			}
 		}

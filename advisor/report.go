@@ -29,6 +29,8 @@ type Overview struct {
 	OpenSavedBytesPerDay int64        `json:"open_saved_bytes_per_day" doc:"What the best open recommendation of each table would save."`
 	SavedBytes           int64        `json:"saved_bytes" doc:"What applied recommendations were measured to save."`
 	SpentBytes           int64        `json:"spent_bytes" doc:"What it took to apply them."`
+	EverApplied          int          `json:"ever_applied" doc:"How many those are, with the reverted ones."`
+	LastQuery            time.Time    `json:"last_query,omitzero" doc:"The newest logged query on any table, even before these days."`
 }
 
 // DayTotal is one day's scans. Bytes counts only those that Trino reported a figure for.

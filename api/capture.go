@@ -49,14 +49,16 @@ func fileBody(op *huma.Operation) {
 func RegisterCapture(s *Server, c *capture.Service) {
 	s.MapError(capture.ErrUnreadable, http.StatusBadRequest)
 
-	s.Mount("POST /v1/events", auth.Ingest, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	s.mount("POST /v1/events", auth.Ingest, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if refusal := c.Receive(w, r); refusal != nil {
 			if refusal.Status == http.StatusServiceUnavailable {
 				w.Header().Set("Retry-After", "1")
 			}
 			WriteError(w, refusal.Status, refusal.Reason)
 		}
-	}))
+	}), func(r *http.Request, refused refusal) {
+		c.TurnedAway(r, capture.Refusal{Status: refused.status, Reason: refused.reason})
+	})
 
 	Get(s, "/capture", auth.Viewer, "Count what became of query events", func(ctx context.Context, _ *struct{}) (capture.Status, error) {
 		return c.Status(ctx)

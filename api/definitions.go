@@ -2,9 +2,11 @@ package api
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/sastrugi/sastrugi/internal/auth"
 	"github.com/sastrugi/sastrugi/internal/named"
@@ -61,9 +63,10 @@ func RegisterDefinitions[T any](s *Server, set *named.Set[T]) {
 		if in.DryRun {
 			return out, set.CanPut(ctx, in.Name, in.Body)
 		}
+		before, _ := set.Get(ctx, in.Name) // the zero value for a new one
 		err := set.Put(ctx, in.Name, in.Body)
 		if err == nil {
-			s.audit(ctx, "set "+kind, "", in.Name)
+			s.audit(ctx, "set "+kind, "", describeChange(in.Name, before, in.Body))
 		}
 		return out, err
 	})
@@ -80,4 +83,11 @@ func RegisterDefinitions[T any](s *Server, set *named.Set[T]) {
 		}
 		return out, err
 	})
+}
+
+// describeChange names a definition and says what changed in it. Secrets marshal as their mask, so it holds none.
+func describeChange(name string, before, after any) string {
+	was, _ := json.Marshal(before) // both are replies too
+	now, _ := json.Marshal(after)
+	return strings.TrimSuffix(name+": "+strings.Join(changesOf(was, now), "; "), ": ")
 }

@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"net/http"
-	"time"
 
 	"github.com/sastrugi/sastrugi/internal/auth"
 	"github.com/sastrugi/sastrugi/internal/queue"
@@ -61,13 +60,6 @@ type batchInput struct {
 	ID string `path:"id"`
 }
 
-type auditInput struct {
-	Table  lake.Name `query:"table"`
-	Action string    `query:"action" doc:"A prefix, such as trash."`
-	Before time.Time `query:"before" doc:"Only earlier entries, for paging."`
-	Limit  int       `query:"limit" default:"200" minimum:"1" maximum:"10000"`
-}
-
 type janitorRoutes struct {
 	janitor *janitor.Service
 	trash   *trash.Trash
@@ -89,15 +81,13 @@ func RegisterJanitor(s *Server, j *janitor.Service, tr *trash.Trash, log *audit.
 		return j.Erasure(ctx, in.Table)
 	})
 	Get(s, "/trash", auth.Viewer, "List the batches in the trash, newest first", func(ctx context.Context, in *trashInput) ([]trash.Batch, error) {
-		return tr.List(ctx, nameOrEmpty(in.Table), in.Limit)
+		return tr.ListAsNow(ctx, nameOrEmpty(in.Table), in.Limit)
 	})
 	Get(s, "/trash/{id}/files", auth.Viewer, "List the files of a batch", func(ctx context.Context, in *batchInput) ([]string, error) {
 		return tr.Paths(ctx, in.ID)
 	})
 	Post(s, "/trash/sweep", auth.Admin, "Erase the files whose time in the trash is over", r.sweep)
-	Get(s, "/audit", auth.Viewer, "Read the audit log, newest first", func(ctx context.Context, in *auditInput) ([]audit.Entry, error) {
-		return log.List(ctx, audit.Filter{Table: nameOrEmpty(in.Table), Action: in.Action, Before: in.Before, Limit: in.Limit})
-	})
+	registerAudit(s, log)
 }
 
 func nameOrEmpty(name lake.Name) string {

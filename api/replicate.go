@@ -164,7 +164,7 @@ func (r replicateRoutes) failBack(ctx context.Context, in *failbackInput) (repli
 	plan, err := r.service.StartFailback(ctx, in.Body, auth.Actor(ctx))
 	for _, one := range plan.Tables {
 		if len(plan.Jobs) > 0 && one.Problem == "" {
-			detail := fmt.Sprintf("started a failback from %s; uncopied commits set aside: %d", one.Source, len(one.Uncopied))
+			detail := fmt.Sprintf("from %s; uncopied commits set aside: %d", one.Source, len(one.Uncopied))
 			r.audit(ctx, "replication.failback", one.Target.String(), strings.Join(append([]string{detail}, one.Properties...), "; "))
 		}
 	}

@@ -49,6 +49,7 @@ func RegisterRollups(s *Server, svc *rollup.Service, reader *rollup.Reader) {
 	})
 	Post(s, "/tables/{table}/rollups", auth.Admin, "Create a rollup and fill it", r.create)
 	Post(s, "/tables/{table}/rollups/{name}/refresh", auth.Admin, "Refresh a rollup, and create its view", r.refresh)
+	Get(s, "/tables/{table}/rollups/{name}/view", auth.Viewer, "Say whether a rollup's view exists, and give its SQL", r.view)
 	Delete(s, "/tables/{table}/rollups/{name}", auth.Admin, "Drop a rollup, its table and its view", r.drop)
 }
 

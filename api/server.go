@@ -72,7 +72,7 @@ func New(authenticator *auth.Authenticator, version string, log *slog.Logger) *S
 	s.huma = humago.New(s.mux, cfg)
 	s.huma.UseMiddleware(func(ctx huma.Context, next func(huma.Context)) {
 		r, w := humago.Unwrap(ctx)
-		if admitted, ok := s.admit(w, r, auth.Role(ctx.Operation().Security[0]["token"][0])); ok {
+		if admitted, refused := s.admit(w, r, auth.Role(ctx.Operation().Security[0]["token"][0])); refused == nil {
 			next(huma.WithContext(ctx, admitted))
 		}
 	})
@@ -113,15 +113,29 @@ func (s *Server) OpenAPI() *huma.OpenAPI { return s.huma.OpenAPI() }
 // Mount adds a plain handler under a pattern of http.ServeMux, such as "POST /v1/events".
 // The handler limits its own request bodies.
 func (s *Server) Mount(pattern string, role auth.Role, h http.Handler) {
+	s.mount(pattern, role, h, func(*http.Request, refusal) {})
+}
+
+// refusal is the answer that a request got for want of the right token.
+type refusal struct {
+	status int
+	reason string
+}
+
+// mount is Mount that tells of each request which it has refused.
+func (s *Server) mount(pattern string, role auth.Role, h http.Handler, tell func(*http.Request, refusal)) {
 	method, routePath, ok := strings.Cut(pattern, " ")
 	if !ok {
 		method, routePath = "", pattern
 	}
 	s.addRoute(Route{method, routePath, role})
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		if ctx, ok := s.admit(w, r, role); ok {
-			h.ServeHTTP(w, r.WithContext(ctx))
+		ctx, refused := s.admit(w, r, role)
+		if refused != nil {
+			tell(r, *refused)
+			return
 		}
+		h.ServeHTTP(w, r.WithContext(ctx))
 	})
 }
 
@@ -133,23 +147,25 @@ func (s *Server) addRoute(r Route) {
 }
 
 // admit returns the request's context with its principal, or else answers the request with a refusal.
-func (s *Server) admit(w http.ResponseWriter, r *http.Request, role auth.Role) (context.Context, bool) {
+func (s *Server) admit(w http.ResponseWriter, r *http.Request, role auth.Role) (context.Context, *refusal) {
 	if role == auth.Public {
-		return r.Context(), true
+		return r.Context(), nil
+	}
+	refuse := func(status int, cause error) (context.Context, *refusal) {
+		WriteError(w, status, cause.Error())
+		return nil, &refusal{status, cause.Error()}
 	}
 	p, err := s.auth.Authenticate(r)
 	if err != nil {
 		// If the state cannot be read, 503 has Trino's listener try again.
-		WriteError(w, cmp.Or(s.statusOf(err), http.StatusServiceUnavailable), err.Error())
-		return nil, false
+		return refuse(cmp.Or(s.statusOf(err), http.StatusServiceUnavailable), err)
 	}
 	if !p.Role.Allows(role) {
 		err := fmt.Errorf("this needs the role %s, and %s has the role %s", role, p.Name, p.Role)
 		s.denied(auth.With(r.Context(), p), r.Method+" "+r.URL.Path, err)
-		WriteError(w, http.StatusForbidden, err.Error())
-		return nil, false
+		return refuse(http.StatusForbidden, err)
 	}
-	return auth.With(r.Context(), p), true
+	return auth.With(r.Context(), p), nil
 }
 
 // ServeHTTP implements http.Handler.

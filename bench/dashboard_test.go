@@ -33,7 +33,7 @@ const dashboardSearch = "Tables, searched and sorted"
 // dashboardPages lists the requests of each page in dashboard/assets/pages, besides the frame's own of /system.
 var dashboardPages = []struct{ name, requests string }{
 	{"Overview", "overview?days=30 recommendation-briefs?status=proposed&limit=5 recommendation-briefs?status=applied&limit=5 " +
-		"recommendation-briefs?status=applied&verdict=regressed jobs?state=failed&limit=5 alerts catalog-polls replicas"},
+		"recommendation-briefs?status=applied&verdict=regressed jobs?state=failed&limit=5 alerts catalog-polls replicas capture"},
 	{"Usage", "usage/summary?since=30d&prepared=true"},
 	{"Usage: one table", "usage/summary?since=30d&prepared=true&table=TABLE"},
 	{"Usage: unread data", "usage/unread?since=30d&prepared=true"},

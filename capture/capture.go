@@ -59,7 +59,7 @@ func New(l *lake.Lake, db *state.DB, opts Options) *Service {
 		opts: opts, lake: l, db: db,
 		tables:   newTableCache(l, opts.HideLiterals),
 		spool:    &spool{db: db},
-		counts:   &counts{db: db, pending: map[string]Count{}},
+		counts:   &counts{db: db, pending: map[string]tally{}},
 		requests: semaphore.NewWeighted(maxRequests),
 		memory:   semaphore.NewWeighted(memoryBudget),
 		writing:  semaphore.NewWeighted(1),

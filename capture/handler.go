@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -56,6 +57,21 @@ func (s *Service) Receive(w http.ResponseWriter, r *http.Request) *Refusal {
 		_, _ = io.CopyN(io.Discard, r.Body, 4*s.opts.MaxEventBytes)
 	}
 	return &Refusal{status, err.Error()}
+}
+
+// TurnedAway counts an event that was refused before Receive could see it, as for its token.
+func (s *Service) TurnedAway(r *http.Request, refusal Refusal) {
+	outcome := refusedUnavailable
+	switch refusal.Status {
+	case http.StatusUnauthorized:
+		outcome = refusedNoToken
+	case http.StatusForbidden:
+		outcome = refusedForbidden
+	}
+	host, _, _ := net.SplitHostPort(r.RemoteAddr) // empty if the listener has no such address
+	if s.counts.add(outcome, 1, fmt.Sprintf("from %s: %s", host, refusal.Reason)) {
+		s.opts.Log.Warn("refused an event", "reason", refusal.Reason, "from", r.RemoteAddr)
+	}
 }
 
 func refusalOf(err error) (outcome string, status int) {

@@ -232,3 +232,15 @@ func TestRetentionAndCompaction(t *testing.T) {
 		t.Errorf("the log is %+v, want 3 rows in 1 file", size)
 	}
 }
+
+func TestOnlyTheLatestCausesAreKept(t *testing.T) {
+	f := setUp(t, Options{})
+	for i := range 2 * keptCauses {
+		f.counts.add(refusedMalformed, 1, fmt.Sprint("cause ", i))
+		check(t, f.counts.save(t.Context()))
+	}
+	status, err := f.Status(t.Context())
+	if err != nil || len(status.Causes) != keptCauses || status.Refused != 2*keptCauses {
+		t.Errorf("got %+v, %v", status, err)
+	}
+}

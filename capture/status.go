@@ -5,11 +5,9 @@ import (
 	"errors"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/sastrugi/sastrugi/internal/metrics"
-	"github.com/sastrugi/sastrugi/internal/state"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/querylog"
 )
@@ -32,6 +30,8 @@ const (
 	refusedCutShort    = refusedPrefix + "cut_short"
 	refusedOverloaded  = refusedPrefix + "overloaded"
 	refusedUnavailable = refusedPrefix + "unavailable"
+	refusedNoToken     = refusedPrefix + "unauthenticated"
+	refusedForbidden   = refusedPrefix + "forbidden"
 )
 
 const reportInterval = 5 * time.Second
@@ -42,56 +42,6 @@ var (
 	spoolBytes   = metrics.Gauge("capture_spool_bytes", "The size of those events in the spool.")
 	spoolSeconds = metrics.Gauge("capture_spool_age_seconds", "How long the oldest of them has waited.")
 )
-
-// Count is how often something has happened, over all daemons and restarts. A crash loses a few seconds of it.
-type Count struct {
-	Outcome    string    `json:"outcome"`
-	Total      int64     `json:"total"`
-	LastAt     time.Time `json:"last_at"`
-	LastDetail string    `json:"last_detail,omitempty"`
-}
-
-// counts gathers outcomes in memory, and adds them to the state now and then.
-type counts struct {
-	db      *state.DB
-	mu      sync.Mutex
-	pending map[string]Count
-}
-
-// add reports whether this is the first such outcome since the last save, which makes it worth a line in the log.
-func (c *counts) add(outcome string, n int, detail string) (first bool) {
-	if n == 0 {
-		return false
-	}
-	eventsTotal.WithLabelValues(outcome).Add(float64(n))
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	total := c.pending[outcome].Total
-	c.pending[outcome] = Count{outcome, total + int64(n), time.Now(), clip(strings.ReplaceAll(detail, "\x00", ""), maxMessage)}
-	return total == 0
-}
-
-func (c *counts) save(ctx context.Context) error {
-	c.mu.Lock()
-	pending := c.pending
-	c.pending = map[string]Count{}
-	c.mu.Unlock()
-	var failure error
-	for outcome, count := range pending {
-		if failure == nil {
-			_, failure = c.db.Exec(ctx, `INSERT INTO capture_counts (outcome, total, last_at, last_detail) VALUES (?, ?, ?, ?)
-				ON CONFLICT (outcome) DO UPDATE SET total = capture_counts.total + excluded.total,
-				last_at = excluded.last_at, last_detail = excluded.last_detail`, outcome, count.Total, count.LastAt, count.LastDetail)
-		}
-		if failure != nil { // keep it for the next save: refusals matter most when the state is down
-			c.mu.Lock()
-			count.Total += c.pending[outcome].Total
-			c.pending[outcome] = count
-			c.mu.Unlock()
-		}
-	}
-	return failure
-}
 
 // Run publishes this process's counts, and watches the backlog, until ctx ends. Every daemon runs it.
 func (s *Service) Run(ctx context.Context) error {
@@ -120,6 +70,7 @@ func (s *Service) Run(ctx context.Context) error {
 // Status is the state of capture.
 type Status struct {
 	Counts  []Count `json:"counts" doc:"What became of events and imported queries, by outcome."`
+	Causes  []Cause `json:"causes" doc:"The latest 20 different causes of each outcome, newest first."`
 	Refused int64   `json:"refused" doc:"The sum of the outcomes that start with refused_."`
 	Waiting Backlog `json:"waiting" doc:"Acknowledged events that have not landed yet."`
 	Log     LogSize `json:"log"`
@@ -139,11 +90,10 @@ func (s *Service) Status(ctx context.Context) (st Status, err error) {
 	if err := s.counts.save(ctx); err != nil {
 		return st, err
 	}
-	st.Counts, err = state.All(ctx, s.db, func(row state.Row) (c Count, err error) {
-		err = row.Scan(&c.Outcome, &c.Total, state.Time(&c.LastAt), &c.LastDetail)
-		return c, err
-	}, `SELECT outcome, total, last_at, last_detail FROM capture_counts ORDER BY outcome`)
-	if err != nil {
+	if st.Counts, err = s.counts.read(ctx); err != nil {
+		return st, err
+	}
+	if st.Causes, err = s.counts.readCauses(ctx); err != nil {
 		return st, err
 	}
 	for _, c := range st.Counts {

@@ -322,6 +322,20 @@ func TestRunJobRunsOneTreeAndRetryOnlyItsFailures(t *testing.T) {
 	}
 }
 
+func TestARetryLeavesOutTheTimeThatAJobLayEnded(t *testing.T) {
+	d := single(t)
+	d.Handle("k", func(context.Context, *Job) (any, error) { return nil, Permanent(errors.New("disk full")) })
+	id := d.add(Spec{Kind: "k"})
+	first, err := d.RunJob(t.Context(), id)
+	d.must(err)
+	_, err = d.db.Exec(t.Context(), `UPDATE jobs SET started_at = started_at - ?, finished_at = finished_at - ?`, 24*time.Hour, 24*time.Hour)
+	d.must(errors.Join(err, d.Retry(t.Context(), id)))
+	second, err := d.RunJob(t.Context(), id)
+	if d.must(err); second.StartedAt.Before(first.StartedAt) {
+		t.Errorf("it counts from %v", second.StartedAt)
+	}
+}
+
 func TestAwaitChildrenCallsTheParentAgain(t *testing.T) {
 	a, b := pair(t)
 	a.fanOut(ErrAwaitChildren)

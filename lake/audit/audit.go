@@ -25,6 +25,8 @@ type Entry struct {
 	Table  string    `json:"table,omitempty"`  // catalog.namespace.table
 	Detail any       `json:"detail,omitempty"` // stored as JSON, and read back as a json.RawMessage
 	Files  []string  `json:"files,omitempty"`  // the files that the step was about
+
+	Summary string `json:"summary,omitempty" doc:"What was done, in a sentence."` // made by the API, and not stored
 }
 
 // Log is the audit log.

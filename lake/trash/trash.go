@@ -47,7 +47,7 @@ const (
 type Batch struct {
 	ID        string    `json:"id"`
 	Kind      Kind      `json:"kind" enum:"files,snapshots,table"`
-	Status    Status    `json:"status" enum:"pending,kept,erasing,erased,restoring,restored"`
+	Status    Status    `json:"status" enum:"pending,kept,erasing,erased,restoring,restored,purged,unknown"`
 	Table     string    `json:"table"`
 	TableUUID string    `json:"table_uuid"`
 	Catalog   string    `json:"catalog" doc:"The catalog whose storage holds the files."`
@@ -59,6 +59,10 @@ type Batch struct {
 	// MetadataLocation is the table's metadata file at the time.
 	MetadataLocation string  `json:"metadata_location,omitempty"`
 	SnapshotIDs      []int64 `json:"snapshot_ids,omitempty"`
+
+	// A listing for people sets these, from a look at a dropped table's files.
+	Note        string    `json:"note,omitempty" doc:"Why it is purged or unknown."`
+	ConfirmedAt time.Time `json:"confirmed_at,omitzero" doc:"When a dropped table's files were last looked at."`
 
 	snapshots []table.Snapshot
 	doubt     doubt
@@ -98,6 +102,7 @@ type Trash struct {
 	db    *state.DB
 	lake  *lake.Lake
 	audit *audit.Log
+	looks looks
 
 	claimants //nolint:unused // retain.In reaches it through an interface
 }

@@ -47,7 +47,7 @@ export function scansChart(days, marks) {
   const dayOf = (instant) => Math.floor(new Date(instant) / 1000 / day) * day;
   const byDay = new Map(days.map((d) => [dayOf(d.day), d]));
   const all = [...byDay.keys(), ...marks.map((m) => dayOf(m.at))];
-  const last = Math.max(...all), first = Math.min(...all, last - 6 * day);
+  const last = Math.max(...all, dayOf(Date.now())), first = Math.min(...all, last - 6 * day);
   const xs = Array.from({ length: (last - first) / day + 1 }, (_, i) => first + i * day);
   const label = `Bytes scanned each day: ${bytes(sum(days, (d) => d.bytes))} in ${plural(days.length, 'day')}`;
   return chart(label, [xs, xs.map((x) => byDay.get(x)?.bytes ?? 0)], (color) => ({

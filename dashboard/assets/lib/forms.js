@@ -23,11 +23,17 @@ async function ask({ verb, title = verb, about, fields = [], values = {}, previe
       return;
     }
     const outcome = await run(entered);
-    if (outcome instanceof Node) fill(dialog, h('.stack', h('h2', title), outcome, h('.row.pager', close('Done'))));
-    else dialog.close();
+    if (outcome instanceof Node) {
+      const done = close('Done');
+      fill(dialog, h('.stack', h('h2', title), outcome, h('.row.pager', done)));
+      done.focus();
+    } else {
+      dialog.close();
+    }
     changed(typeof outcome === 'string' && outcome);
   });
   content.prepend(h('h2', title), ...(about ? [h('.muted', about)] : []));
+  content.addEventListener('input', () => fill(previewed)); // it was of other values
   document.body.append(fill(dialog, content));
   dialog.showModal();
 }
@@ -40,14 +46,15 @@ export function form(fields, values, verb, extra, submit) {
   const inputs = fields.map((field) => input(field, values[field.name]));
   const onsubmit = async (event) => {
     event.preventDefault();
-    button.disabled = true;
+    if (button.ariaDisabled) return;
+    button.ariaDisabled = 'true'; // a disabled button would lose the focus
     problem.hidden = true;
     try {
       await submit(Object.fromEntries(fields.map((f, i) => [f.name, inputs[i].read()]).filter(([, value]) => value !== undefined)), event.submitter);
     } catch (error) {
       fill(problem, error.message).hidden = false;
     }
-    button.disabled = false;
+    button.ariaDisabled = null;
   };
   return h('form', { onsubmit }, inputs.map((i) => i.label), problem, h('footer.row', extra, button));
 }

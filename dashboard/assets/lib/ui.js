@@ -75,7 +75,7 @@ const tones = {
   good: ['succeeded', 'applied', 'improved', 'consistent', 'active', 'ok', 'fresh', 'created', 'restored', 'synced', 'granted', 'finished'],
   accent: ['running', 'waiting', 'proposed', 'applying', 'reverting', 'chosen', 'pending', 'syncing'],
   warn: ['paused', 'stopped', 'unknown', 'stale', 'behind', 'warning', 'dropped', 'starved', 'layout-undone', 'source-dropped', 'reverted', 'gave way', 'partly done'],
-  bad: ['failed', 'unsound', 'missing', 'regressed', 'inconsistent', 'error', 'failing', 'diverged', 'broken', 'overdue', 'refused'],
+  bad: ['failed', 'unsound', 'missing', 'regressed', 'inconsistent', 'error', 'failing', 'diverged', 'broken', 'overdue', 'refused', 'purged'],
 };
 
 export function badge(status) {

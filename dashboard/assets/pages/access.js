@@ -39,11 +39,9 @@ export function tableAccess(table) {
 }
 
 function history() {
-  const text = ({ detail }) => (typeof detail === 'string' ? detail : `${detail.of}: ${holders(detail.after)}`);
-  const holders = ({ owner, grants = {} }) => [...(owner ? [[owner, 'own']] : []), ...Object.entries(grants)].map(([who, may]) => `${who} may ${may}`).join(', ') || 'only admins';
   const outcome = (e) => (e.action === 'access.deny' ? 'refused' : typeof e.detail !== 'string' ? 'changed' : /^(took away|none on) /.test(e.detail) ? 'revoked' : 'granted');
   return card('Grants and refusals', load(() => get('/audit', { action: 'access' }), (entries) => grid(entries, [
-    column('When', 'at', when), column('Who', 'actor'), column('Outcome', outcome, badge), wide('What', text),
+    column('When', 'at', when), column('Who', 'actor'), column('Outcome', outcome, badge), wide('What', 'summary'),
   ], { name: 'grants', size: 10, none: 'Nothing has been granted or refused.' })));
 }
 

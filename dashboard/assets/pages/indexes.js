@@ -22,7 +22,7 @@ export function indexes(table) {
   });
   return card(['Indexes', add], load(() => get(route), (list) => grid(list, [
     wide('Column', 'column'), column('Kind', 'kind'), { title: 'Covers', cell: (x) => coverage(x.files, x.missing) }, number('Size', 'bytes', bytes), actions(drop),
-  ], { none: 'This table has no index.' })));
+  ], { none: 'This table has no index.' }), 10000));
 }
 
 // gateway says whether queries that come through the gateway use the table's indexes and rollups.
@@ -33,8 +33,13 @@ export function gateway(table) {
     verb: 'Save', title: `Rewrite queries on ${table}`,
     fields: Object.entries(labels).map(([name, label]) => ({ name, label, type: 'check' })),
     values: Object.fromEntries((rewrites ?? []).map((kind) => [kind, true])),
-    run: (values) => put(route, { rewrites: Object.keys(values) }),
+    run: (values) => put(route, { rewrites: Object.keys(values) }).then(() => 'Saved.'),
   })], h('p.muted', rewrites?.map((kind) => `${labels[kind]}. `).join('') || 'Queries on this table pass through unchanged.')));
+}
+
+function view(route) {
+  return load(() => get(route), (v) => (v.status === 'created' ? h('small', `view ${v.view}`) : h('details',
+    h('summary', h('span.muted', `view ${v.view} `), badge(v.status)), h('small', `${v.note}. To create it, run in Trino:`), h('pre', v.sql))));
 }
 
 export function rollups(table) {
@@ -45,10 +50,10 @@ export function rollups(table) {
   });
   const buttons = (r) => [
     action('Refresh', { title: `Refresh the rollup ${r.name}?`, run: () => post(route + path`/${r.name}/refresh`).then(follow) }),
-    action('Drop', { style: 'danger', title: `Drop the rollup ${r.name}?`, about: `${r.table} and ${r.view} are dropped with it.`, run: () => remove(route + path`/${r.name}`).then(() => `Dropped the rollup ${r.name}.`) }),
+    action('Drop', { style: 'danger', title: `Drop the rollup ${r.name}?`, about: `${r.table} is dropped with it, and its view if it has one.`, run: () => remove(route + path`/${r.name}`).then(() => `Dropped the rollup ${r.name}.`) }),
   ];
   return card(['Rollups', add], load(() => get(route), (list) => grid(list, [
-    { title: 'Rollup', wide: true, cell: (r) => [r.name, h('small', r.problem ?? `view ${r.view}`)] },
+    { title: 'Rollup', wide: true, cell: (r) => [r.name, r.problem ? h('small', r.problem) : view(route + path`/${r.name}/view`)] },
     column('State', 'state', badge), { title: 'Covers', cell: (r) => coverage(r.covered, r.uncovered) }, number('Size', 'bytes', bytes), actions(buttons),
-  ], { none: 'This table has no rollup.' })));
+  ], { none: 'This table has no rollup.' }), 10000));
 }

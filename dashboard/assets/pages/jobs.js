@@ -5,10 +5,15 @@ import { elapsed, percent, when } from '../lib/format.js';
 import { action, refuseDoubtful, showJob } from '../lib/forms.js';
 import { column, grid } from '../lib/grid.js';
 import { badge, card, columns, facts, heading, ifExists, jobLink, link, load, meter, notice, tableLink, tabs } from '../lib/ui.js';
+import { advised, cleaned, failback, optimized, undone } from './results.js';
 import { repaired, verification } from './soundness.js';
 
 // results shows the result of a job in words, by its kind.
-const results = { verify: verification, repair: repaired };
+const inCard = (show) => (result) => card('Result', show(result));
+const results = {
+  verify: verification, repair: repaired, optimize: inCard(optimized), undo: inCard(undone), advise: inCard(advised), rehearse: inCard(advised),
+  clean: inCard(cleaned), failback: inCard(failback),
+};
 
 const live = (list) => (list.some((j) => !j.finished_at) ? 1000 : 5000);
 
@@ -32,6 +37,7 @@ export function pauseAction(table) {
     async run(values) {
       if (values.scope) refuseDoubtful(await get(path`/scopes/${values.scope}`));
       await post('/pause', { ...values, table });
+      return 'Paused.';
     },
   });
 }
@@ -60,7 +66,9 @@ export function jobList(filter, none) {
 }
 
 export function job(id) {
-  const change = (label, verb, about) => action(label, { title: `${label} ${id}?`, about, run: () => post(path`/jobs/${id}/${verb}`) });
+  const change = (label, verb, about, done) => action(label, {
+    title: `${label} ${id}?`, about, run: () => post(path`/jobs/${id}/${verb}`).then(() => `Job ${id} is ${done}.`),
+  });
   const undo = action('Undo', {
     role: 'approver', style: 'danger', title: `Undo job ${id}?`, about: 'The files that it rewrote are swapped back, if that is still safe.',
     run: async () => showJob((await post(path`/jobs/${id}/undo`)).job),
@@ -76,8 +84,8 @@ export function job(id) {
   return ifExists(get(path`/jobs/${id}`), 'job',
     load(() => get(path`/jobs/${id}`), (j) => [
       heading(`Job ${j.id}: ${j.kind}`, [badge(j.cancelling ? 'cancelling' : j.activity ?? j.state), ' ', outcome(j), ' ', j.table && tableLink(j.table)],
-        !j.finished_at && change('Cancel job', 'cancel', 'What it has already committed stays.'),
-        ['failed', 'cancelled'].includes(j.state) && change('Retry job', 'retry', 'Parts that succeeded are not repeated.'),
+        !j.finished_at && change('Cancel job', 'cancel', 'What it has already committed stays.', 'being cancelled'),
+        ['failed', 'cancelled'].includes(j.state) && change('Retry job', 'retry', 'Parts that succeeded are not repeated.', 'queued again'),
         j.kind === 'optimize' && j.finished_at && can('approver') && undoIfPossible()),
       j.error && notice('bad', j.error),
       columns(

@@ -3,7 +3,7 @@ import { scansChart } from '../lib/charts.js';
 import { h, path } from '../lib/dom.js';
 import { bytes, count, percent, plural, sum, when } from '../lib/format.js';
 import { column, grid, number, wide } from '../lib/grid.js';
-import { badge, card, columns, empty, heading, link, load, meter, stat, stats, tableLink, tabs } from '../lib/ui.js';
+import { badge, card, columns, empty, heading, link, load, meter, notice, stat, stats, tableLink, tabs } from '../lib/ui.js';
 import { adviceCell, briefs, measured } from './recommendations.js';
 
 export function overview({ tab = '30' }) {
@@ -14,7 +14,8 @@ export function overview({ tab = '30' }) {
     heading('Overview', 'What queries read, what Sastrugi has saved, and what is left to gain.'),
     tabs('/', tab, ['7', '7 days'], ['30', '30 days'], ['90', '90 days']),
     load(fetchAll, ([o, open, applied]) => [
-      totals(o, applied),
+      silence(o),
+      totals(o),
       scans(o),
       columns(opportunities(open.rows), results(applied.rows)),
       columns(card('Needs attention', load(problems, attention)), mostScanned(o.tables ?? [])),
@@ -22,12 +23,17 @@ export function overview({ tab = '30' }) {
   ];
 }
 
-function totals(o, applied) {
+// silence warns of a log that has stopped growing, since every figure here then looks better than it is.
+function silence({ last_query: last }) {
+  return last && Date.now() - new Date(last) > 2 * 864e5 && notice('warn', 'The newest logged query ran ', when(last), '. See the ', link('/querylog', 'query log'), '.');
+}
+
+function totals(o) {
   const days = o.days ?? [];
   return stats(
     stat('Scanned', bytes(sum(days, (d) => d.bytes)), `in ${plural(sum(days, (d) => d.scans), 'table scan')}`),
     stat('Saved so far', bytes(o.saved_bytes), 'measured on the queries since', o.saved_bytes < 0 ? 'bad' : 'good'),
-    stat('Spent', bytes(o.spent_bytes), `to apply ${plural(applied.total, 'recommendation')}`),
+    stat('Spent', bytes(o.spent_bytes), `to apply ${plural(o.ever_applied, 'recommendation')}`),
     stat('Left to gain', `${bytes(o.open_saved_bytes_per_day)} a day`, `from ${plural(o.open, 'open recommendation')}`, 'accent'));
 }
 
@@ -57,15 +63,17 @@ function results(applied) {
 }
 
 async function problems() {
-  const [failed, alerts, polls, replicas, regressed] = await Promise.all([
+  const [failed, alerts, polls, replicas, regressed, capture] = await Promise.all([
     get('/jobs', { state: 'failed', limit: 5 }), get('/alerts'), get('/catalog-polls'), get('/replicas'),
-    briefs({ status: 'applied', verdict: 'regressed' }),
+    briefs({ status: 'applied', verdict: 'regressed' }), get('/capture'),
   ]);
   const lastWeek = (job) => Date.now() - new Date(job.finished_at) < 7 * 864e5;
   return [
     ...polls.filter((p) => p.error).map((p) => ({ status: 'failed', route: '/catalogs', what: `Catalog ${p.catalog}`, why: p.error })),
-    ...replicas.filter((r) => r.error || ['missing', 'unknown'].includes(r.status))
+    ...replicas.filter((r) => r.error || ['missing', 'unknown', 'stopped'].includes(r.status))
       .map((r) => ({ status: r.status, route: '/replication', what: `Replica ${r.target}`, why: r.error ?? r.note })),
+    ...capture.counts.filter((c) => c.outcome.startsWith('refused_') && Date.now() - new Date(c.last_at) < 864e5)
+      .map((c) => ({ status: 'refused', route: '/querylog', what: 'Query events', why: c.last_detail })),
     ...regressed.rows
       .map((r) => ({ status: 'regressed', route: path`/recommendations/${r.id}`, what: r.title, why: `Queries on ${r.table} read more than before.` })),
     ...failed.filter(lastWeek).map((j) => ({ status: 'failed', route: path`/jobs/${j.id}`, what: `${j.kind} ${j.table ?? ''}`, why: j.error })),

@@ -1,10 +1,11 @@
 import { get, post, remove } from '../lib/api.js';
 import { h, path } from '../lib/dom.js';
-import { bytes, duration, plural, when, words } from '../lib/format.js';
+import { bytes, when, words } from '../lib/format.js';
 import { action, showJob } from '../lib/forms.js';
 import { actions, column, grid, number, wide } from '../lib/grid.js';
 import { bodyFields } from '../lib/schema.js';
 import { card, columns, empty, facts, load, notice } from '../lib/ui.js';
+import { leftAlone, planText } from './results.js';
 
 export function optimizeAction(table) {
   const route = path`/tables/${table}/optimize`;
@@ -12,14 +13,12 @@ export function optimizeAction(table) {
     role: 'approver', style: 'primary', title: `Optimize ${table}`,
     about: 'With nothing filled in, this merges small files and deletes, and keeps the table’s layout. The rows do not change.',
     fields: () => bodyFields('post', '/tables/{table}/optimize', { first: ['layout', 'where', 'target_size', 'max_bytes'], only: true }),
-    preview: async (values) => notice('accent', planText((await post(route, values, { dry_run: true })).plan)),
+    async preview(values) {
+      const { plan } = await post(route, values, { dry_run: true });
+      return [notice('accent', planText(plan)), leftAlone(plan)];
+    },
     run: async (values) => showJob((await post(route, values)).job),
   });
-}
-
-function planText(p) {
-  if (!p.files) return 'No data file needs rewriting.';
-  return `Rewrites ${plural(p.files, 'file')} (${bytes(p.bytes)}) in ${plural(p.groups.length, 'commit')}, in about ${duration(p.estimate.seconds * 1000)}.`;
 }
 
 // policy is what Sastrugi does to a table by itself, and what it is waiting for.
@@ -31,7 +30,7 @@ export function policy(table) {
       card('Policy', facts(['Set by', s.source], ['Rewritten today', bytes(s.spent_today)],
         ...Object.entries(s.policy).map(([key, value]) => [words(key), [value].flat().join(', ')]))),
       h('.stack', card('What comes next', next(s.next)), holds(table, s.holds))),
-  ]);
+  ], 10000);
 }
 
 function next(plan) {
@@ -39,7 +38,7 @@ function next(plan) {
   return [
     h('p', planText(plan)),
     plan.groups?.length > 0 && grid(plan.groups, [wide('Why', 'reason'), number('Files', 'files'), number('Size', 'bytes', bytes)], { size: 5 }),
-    plan.skipped?.length > 0 && grid(plan.skipped, [column('Left alone', 'partition'), wide('Why', 'reason'), column('Until', 'until', when)], { size: 5 }),
+    leftAlone(plan),
   ];
 }
 
@@ -47,8 +46,8 @@ function holds(table, list) {
   const route = path`/tables/${table}/holds`;
   const add = action('Add hold', {
     role: 'approver', about: 'A hold keeps rewrites off the table, as during a backfill.',
-    fields: () => bodyFields('post', '/tables/{table}/holds'), run: (values) => post(route, values),
+    fields: () => bodyFields('post', '/tables/{table}/holds'), run: (values) => post(route, values).then(() => `Put a hold on ${table}.`),
   });
-  const release = ({ name }) => action('Release', { role: 'approver', title: `Release the hold ${name}?`, run: () => remove(route, { name }) });
+  const release = ({ name }) => action('Release', { role: 'approver', title: `Release the hold ${name}?`, run: () => remove(route, { name }).then(() => `Released the hold ${name}.`) });
   return card(['Holds', add], grid(list, [wide('Name', 'name'), column('By', 'actor'), column('Ends', 'until', when), actions(release)], { none: 'No holds.' }));
 }

@@ -4,7 +4,7 @@ import { h, path } from '../lib/dom.js';
 import { bytes, count, duration, none, percent, plural, when } from '../lib/format.js';
 import { action, showJob } from '../lib/forms.js';
 import { column, grid, number, wide } from '../lib/grid.js';
-import { badge, card, columns, empty, facts, heading, jobLink, load, meter, notice, sql, stat, stats, tableLink } from '../lib/ui.js';
+import { badge, card, columns, empty, facts, heading, ifExists, jobLink, load, meter, notice, sql, stat, stats, tableLink } from '../lib/ui.js';
 import { progress } from './jobs.js';
 import { payback } from './recommendations.js';
 
@@ -12,11 +12,11 @@ const busy = (r) => ['applying', 'reverting'].includes(r.status);
 const saving = (tone) => (share) => (share == null ? none : meter(share, percent(share), tone));
 
 export function recommendation(id) {
-  return load(() => get(path`/recommendations/${id}`), (r) => [
+  return ifExists(get(path`/recommendations/${id}`), 'recommendation', load(() => get(path`/recommendations/${id}`), (r) => [
     heading(r.title, [badge(r.status), ' ', tableLink(r.table)], decisions(r)),
     h('p', r.summary),
     ['failed', 'stale'].includes(r.status) && notice('bad', r.history.at(-1)?.note ?? r.status),
-    busy(r) && r.job > 0 && notice('accent', load(() => get(path`/jobs/${r.job}`), (j) => h('.row', jobLink(j.id), badge(j.state), progress(j)), 1000)),
+    busy(r) && r.job > 0 && notice('accent', load(() => get(path`/jobs/${r.job}`), (j) => h('.row', jobLink(j.id), badge(j.activity ?? j.state), progress(j)), 1000)),
     stats(
       stat('Predicted saving', percent(r.predicted_scan_reduction),
         r.predicted_high > r.predicted_low ? `of scanned bytes; likely ${percent(r.predicted_low)} to ${percent(r.predicted_high)}` : 'of scanned bytes', 'accent'),
@@ -30,19 +30,20 @@ export function recommendation(id) {
     picture(r.evidence.picture),
     shapes(r.evidence.shapes),
     columns(alternatives(r.evidence.alternatives), basis(r)),
-  ], (r) => busy(r) && 1000);
+  ], (r) => busy(r) && 1000));
 }
 
 function decisions(r) {
   const decide = (label, verb, about, style, ...fields) => action(label, {
     role: 'approver', style, about, title: `${label}: ${r.title}`,
     fields: [...fields, { name: 'note', label: 'Note', help: 'Kept with your name in the history.' }],
-    run: (values) => post(path`/recommendations/${r.id}/${verb}`, values),
+    run: (values) => post(path`/recommendations/${r.id}/${verb}`, values).then((now) => `The advice is ${now.status}.`),
   });
   const open = ['proposed', 'failed'].includes(r.status);
-  const declare = r.kind === 'layout' && {
+  const { kind, columns: keys = [] } = r.action?.layout ?? {};
+  const declare = r.kind === 'layout' && kind === 'linear' && !keys.some((key) => key.bits) && {
     name: 'declare_sort_order', type: 'check', label: 'Also declare it as the table’s sort order',
-    help: 'Only for a linear sort. The table’s writers will then sort too, which slows them.',
+    help: 'The table’s writers will then sort too, which slows them.',
   };
   const effect = r.statement ? 'This only records the decision: you run the statement yourself.'
     : `This queues a job on ${r.table} that works through about ${bytes(r.cost_bytes)}. The table’s rows do not change.`;

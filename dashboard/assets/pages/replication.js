@@ -6,6 +6,7 @@ import { actions, column, grid, number, wide } from '../lib/grid.js';
 import { bodyFields } from '../lib/schema.js';
 import { badge, card, heading, ifExists, link, load, notice, tableLink, tabs } from '../lib/ui.js';
 import { definitions } from './definitions.js';
+import { failback } from './results.js';
 
 const views = { replicas: ['Replicas', replicas], operations: ['Operations', operations], checks: ['Checks', checks], mappings: ['Mappings', mappings] };
 const seconds = (s) => duration(s * 1000);
@@ -36,7 +37,7 @@ function replicas() {
     definitions('replication', {
       about: 'A replication keeps the tables of some scopes copied in another catalog.',
       shown: ['source', 'target', 'include', 'all_snapshots'], first: ['source', 'target', 'include', 'exclude', 'target_namespace', 'mappings'],
-      buttons: (d) => [sync(d), failOver(d)],
+      buttons: (d) => [sync(d), failOver(d), failBack({ replication: d.name }, `Fail back the promoted tables of ${d.name}?`)],
     }),
     card('Replicas', load(() => get('/replicas'), (list) => grid(list, [
       { title: 'Replica', wide: true, sort: (r) => r.target, cell: (r) => [pair(r, r.error), r.note && h('small', r.note)] },
@@ -64,9 +65,26 @@ function failOver({ name }) {
   ], { size: 8, none: 'Every table is promoted already.' });
   return action('Fail over', {
     style: 'danger', title: `Promote every table of ${name}?`,
-    about: 'Each becomes an ordinary table, and is never synced again. Preview shows what each would lose.',
+    about: 'Each becomes an ordinary table, and is not synced until you fail back. Preview shows what each would lose.',
     preview: async () => losses(await post(route, undefined, { dry_run: true })),
     run: async () => losses(await post(route)),
+  });
+}
+
+// failBack shows the plan as its dialog opens, and confirms that very plan.
+function failBack(what, title) {
+  let plan;
+  return action('Fail back', {
+    style: 'danger', title,
+    async about() {
+      plan = await post('/failback', what, { dry_run: true });
+      return h('.stack', 'Stop the writers on both sides first. The promoted table becomes a replica again.', plan.tables.map(failback));
+    },
+    async run() {
+      const { jobs = [] } = await post('/failback', { ...what, confirm: plan.confirmation });
+      if (jobs.length === 0) throw new Error('No table can fail back.');
+      location.hash = jobs.length === 1 ? `/jobs/${jobs[0]}` : '/jobs';
+    },
   });
 }
 
@@ -77,7 +95,7 @@ function replicaActions(replica) {
     about: 'The table that is there now stays until the new copy is whole, and then goes to the trash with all that was written to it.',
     run: async () => showJob((await post('/replicate', { source, target, afresh: true })).job),
   });
-  if (status === 'promoted') return afresh;
+  if (status === 'promoted') return [failBack({ table: target }, `Fail back from ${target} to ${source}?`), afresh];
   return status !== 'missing' && [
     status === 'diverged' && afresh,
     action('Check', {
@@ -86,7 +104,7 @@ function replicaActions(replica) {
       run: (values) => post('/check', { source, target, ...values }).then(() => { location.hash = '/replication?tab=checks'; }),
     }),
     action('Promote', {
-      style: 'danger', title: `Promote ${target}?`, about: `It becomes an ordinary table, and is never synced again. It loses: ${loss(replica).toLowerCase()}.`,
+      style: 'danger', title: `Promote ${target}?`, about: `It becomes an ordinary table, and is not synced until you fail back. It loses: ${loss(replica).toLowerCase()}.`,
       run: () => post(path`/tables/${target}/promote`).then(() => `${target} is promoted.`),
     }),
   ];

@@ -17,6 +17,6 @@ export function tables() {
       figure('Size', 'bytes', bytes), figure('Rows', 'rows'), figure('Files', 'data_files'), figure('Small files', 'small_files'),
       figure('Delete files', 'delete_files'), figure('Snapshots', 'snapshots'),
       { title: 'Changed', sort: 'updated', number: true, cell: (t) => when(t.updated_at) },
-    ], { name: 'tables', none: 'No tables yet. They appear soon after a catalog is added.' })),
+    ], { name: 'tables', every: 5000, none: 'No tables yet. They appear soon after a catalog is added.' })),
   ];
 }

@@ -1,11 +1,12 @@
 import { get, post } from '../lib/api.js';
 import { h, path } from '../lib/dom.js';
-import { bytes, plural, sum, when } from '../lib/format.js';
+import { bytes, none, plural, sum, when } from '../lib/format.js';
 import { action } from '../lib/forms.js';
 import { actions, column, grid, number, wide } from '../lib/grid.js';
 import { badge, card, heading, ifExists, link, load, stat, stats } from '../lib/ui.js';
 
 const restorable = ['pending', 'kept'];
+const isUncounted = (b) => b.kind === 'table' && !b.files;
 
 export function trash() {
   return [
@@ -25,7 +26,7 @@ function totals(list) {
 const contents = { files: 'Files', snapshots: 'Expired snapshots', table: 'Dropped table' };
 
 function restore(batch) {
-  return restorable.includes(batch.status) && action('Restore', {
+  return [...restorable, 'unknown'].includes(batch.status) && action('Restore', {
     title: `Restore to ${batch.table}`,
     about: `${contents[batch.kind]}: ${batch.reason}`,
     fields: [batch.kind === 'table' && { name: 'as', label: 'Under another name', placeholder: batch.table }],
@@ -36,11 +37,11 @@ function restore(batch) {
 export function batches(list) {
   return grid(list, [
     column('When', 'at', when),
-    { title: 'What', wide: true, sort: (b) => b.table, cell: (b) => [link(path`/trash/${b.id}`, `${contents[b.kind]} of ${b.table}`), h('small', b.reason)] },
+    { title: 'What', wide: true, sort: (b) => b.table, cell: (b) => [link(path`/trash/${b.id}`, `${contents[b.kind]} of ${b.table}`), h('small', b.reason), b.note && h('small.toned.bad', b.note)] },
     column('Status', 'status', badge),
-    number('Files', 'files'),
-    number('Size', 'bytes', bytes),
-    column('By', 'actor'),
+    number('Files', (b) => (isUncounted(b) ? null : b.files)),
+    number('Size', (b) => (isUncounted(b) || (b.files && !b.bytes) ? null : b.bytes), bytes),
+    column('By', 'actor', (actor) => actor ?? none),
     actions(restore),
   ], { search: (b) => `${b.table} ${b.reason} ${b.status}`, name: 'trash', none: 'The trash is empty.' });
 }
@@ -50,5 +51,5 @@ export function batch(id) {
   return ifExists(asked, 'batch',
     heading('Files in the trash', `Batch ${id}`),
     card(null, load(() => get(path`/trash/${id}/files`), (files) =>
-      grid(files, [wide('File', (f) => f, (f) => h('code', f))], { search: (f) => f, size: 50, none: 'No files are left in this batch.' }))));
+      grid(files, [wide('File', (f) => f, (f) => h('code', f))], { search: (f) => f, size: 50, none: 'This batch lists no file to erase. Sastrugi never erases those of a table that another engine dropped.' }))));
 }

@@ -4,7 +4,7 @@ import { csvButton } from '../lib/csv.js';
 import { h, path } from '../lib/dom.js';
 import { bytes, count, duration, money, none, percent, plural, when, words } from '../lib/format.js';
 import { column, grid, number, wide } from '../lib/grid.js';
-import { card, empty, heading, link, load, meter, notice, sql, stat, stats, tableLink } from '../lib/ui.js';
+import { card, empty, heading, link, load, meter, NoSuchPage, notice, sql, stat, stats, tableLink } from '../lib/ui.js';
 
 const groupings = ['table', 'user', 'team', 'source', 'shape', 'engine'];
 const figureKeys = ['queries', 'scans', 'bytes', 'unreported_scans', 'cpu_ms', 'cost'];
@@ -31,13 +31,14 @@ export function usage(given) {
   const selected = Object.keys(selection);
   const query = { tab: 'spending', since: '30d', by: selected.length && !selection.shape ? 'shape' : selection.shape ? 'user' : 'table', ...given };
   const pages = { spending, unread, savings };
+  if (!Object.hasOwn(pages, query.tab) || !groupings.includes(query.by)) throw new NoSuchPage();
   const about = selected.map((by) => h('span.badge', `${by}: ${selection[by] === '-' ? '(none)' : selection[by]} `,
     h('a', { href: `#${address({ ...query, [by]: '' })}`, 'aria-label': `Show every ${by}` }, '✕')));
   return [
     heading('Usage', selected.length ? about.flatMap((badge) => [badge, ' ']) : 'Who reads what, and what it costs.',
       query.tab !== 'savings' && choices(query, 'since', ['7d', '7 days'], ['30d', '30 days'], ['90d', '90 days'])),
     !selected.length && choices(query, 'tab', ['spending', 'Spending'], ['unread', 'Unread data'], ['savings', 'Savings']),
-    (Object.hasOwn(pages, query.tab) ? pages[query.tab] : spending)(query),
+    pages[query.tab](query),
   ];
 }
 

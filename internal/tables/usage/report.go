@@ -103,13 +103,16 @@ func (s Saving) pays() bool {
 func (s *Service) saved(ctx context.Context) (Saved, error) {
 	saved := Saved{Changes: []Measured{}}
 	page, err := s.advice.Briefs(ctx, recommend.BriefQuery{
-		Statuses: []recommend.Status{recommend.Applied, recommend.Reverting, recommend.Reverted},
+		Statuses: []recommend.Status{recommend.Applied, recommend.Reverting, recommend.Reverted, recommend.Stale},
 	})
 	if err != nil || len(page.Briefs) == 0 {
 		return saved, err
 	}
 	rates, err := s.ratesPage().get(ctx)
 	for _, b := range page.Briefs {
+		if b.AppliedAt.IsZero() { // it went stale, or was taken back, before it was carried out
+			continue
+		}
 		m := Measured{ID: b.ID, Table: b.Table, Title: b.Title, Status: b.Status, AppliedAt: b.AppliedAt, Predicted: b.PredictedScanReduction}
 		if b.Verdict != "" {
 			m.Measured, m.SavedBytes, m.Amount = &b.MeasuredScanReduction, &b.SavedBytes, priced(float64(b.SavedBytes), rates.of(b.Table))

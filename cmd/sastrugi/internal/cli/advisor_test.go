@@ -47,4 +47,7 @@ func TestAdviseApproveAndRevert(t *testing.T) {
 		t.Errorf("after a revert: %+v", r.History)
 	}
 	orders.CheckRows(want)
+	if o := s.overview(30); o.SpentBytes != r.CostBytes || o.SpentBytes == 0 || o.EverApplied != 1 {
+		t.Errorf("after a revert, the overview is %+v", o)
+	}
 }

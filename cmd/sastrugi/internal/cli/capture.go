@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"github.com/sastrugi/sastrugi/api"
@@ -48,4 +51,11 @@ func (c *cli) printCapture(s capture.Status) {
 	table(c, s.Counts, "No event has arrived yet.", "OUTCOME\tCOUNT\tLAST\tDETAIL", func(n capture.Count) []any {
 		return []any{n.Outcome, n.Total, n.LastAt, n.LastDetail}
 	})
+	refusals := slices.DeleteFunc(s.Causes, func(cause capture.Cause) bool { return !strings.HasPrefix(cause.Outcome, "refused_") })
+	if len(refusals) > 0 {
+		c.say("")
+		table(c, refusals, "", "REFUSAL\tCOUNT\tLAST\tCAUSE", func(cause capture.Cause) []any {
+			return []any{cause.Outcome, cause.Total, cause.LastAt, cause.Detail}
+		})
+	}
 }

@@ -7,7 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sastrugi/sastrugi/advisor"
 	"github.com/sastrugi/sastrugi/internal/queue"
+	"github.com/sastrugi/sastrugi/optimizer"
 )
 
 func (c *cli) jobsCommands() []*cobra.Command {
@@ -80,7 +82,7 @@ func (c *cli) jobCommand(verb, short string, do func(*cobra.Command, string, *qu
 				}
 				c.printJobs(&job)
 				c.printJSON("Arguments", job.Args)
-				c.printJSON("Result", job.Result)
+				c.printResult(&job)
 			})
 		},
 	}
@@ -99,6 +101,37 @@ func outcomeText(job *queue.Job) string {
 		return ""
 	}
 	return strings.ReplaceAll(result.Outcome, "_", " ")
+}
+
+// printResult shows a job's result as the command that starts such a job does.
+func (c *cli) printResult(job *queue.Job) {
+	var said bool
+	switch job.Kind {
+	case optimizer.KindOptimize:
+		said = sayResult(c, job, func(r optimizer.Result) { c.say("Result: %s.", resultText(r)) })
+	case optimizer.KindUndo:
+		said = sayResult(c, job, c.sayUndone)
+	case advisor.JobAdvise:
+		said = sayResult(c, job, func(a advisor.Advice) { _ = c.showAdvice(a, false) }) // only JSON can fail
+	case "clean":
+		said = sayResult(c, job, c.sayCleaned)
+	case "check":
+		said = sayResult(c, job, c.sayCheck)
+	}
+	if !said {
+		c.printJSON("Result", job.Result)
+	}
+}
+
+// sayResult reports whether the job has a result that say could be given.
+func sayResult[T any](c *cli, job *queue.Job, say func(T)) bool {
+	var result T
+	if string(job.Result) == "null" || json.Unmarshal(job.Result, &result) != nil {
+		return false
+	}
+	c.say("")
+	say(result)
+	return true
 }
 
 func (c *cli) printJSON(title string, raw json.RawMessage) {

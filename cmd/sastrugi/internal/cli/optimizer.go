@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -150,7 +151,11 @@ func (c *cli) showPlan(p *optimizer.Preview) {
 		c.say("The manifests are worth merging.")
 	}
 	if len(p.Groups)+p.DanglingDeletes == 0 && !p.MergeManifests {
-		c.say("Nothing to rewrite in %s.", p.Table)
+		if slices.ContainsFunc(p.Skipped, func(s optimizer.Skip) bool { return s.Blocked }) {
+			c.say("%s needs rewriting, but none of it can be done now.", p.Table)
+		} else {
+			c.say("Nothing to rewrite in %s.", p.Table)
+		}
 	}
 	c.showSkips(p.Skipped)
 }
@@ -193,15 +198,19 @@ func (c *cli) undoCommand() *cobra.Command {
 					return err
 				}
 			}
-			return c.show(reply, func() {
-				u := reply.Plan
-				c.say("%s %d files of %s in place of %d.", c.did("Restored", "Would restore"), u.FilesRestored, u.Table, u.FilesRemoved)
-				if u.LayoutRestored {
-					c.say("%s its earlier layout.", c.did("Restored", "Would restore"))
-				}
-			})
+			return c.show(reply, func() { c.sayUndone(*reply.Plan) })
 		},
 	})
+}
+
+func (c *cli) sayUndone(u optimizer.UndoResult) {
+	c.say("%s %d files of %s in place of %d.", c.did("Restored", "Would restore"), u.FilesRestored, u.Table, u.FilesRemoved)
+	if u.LayoutRestored {
+		c.say("%s its earlier layout.", c.did("Restored", "Would restore"))
+	}
+	if u.Kept != "" {
+		c.say("The rewritten files stay: %s.", u.Kept)
+	}
 }
 
 func (c *cli) holdCommand() *cobra.Command {

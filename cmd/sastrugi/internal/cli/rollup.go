@@ -36,7 +36,7 @@ func (c *cli) rollupCommand() *cobra.Command {
 			return c.changeRollup(cmd.Context(), http.MethodDelete, path, nil, c.did("Dropped", "Would drop"), args[1])
 		},
 	})
-	return parent("rollup", "Keep pre-aggregations of a table", c.createRollupCommand(), list, refresh, drop)
+	return parent("rollup", "Keep pre-aggregations of a table", c.createRollupCommand(), list, refresh, c.rollupViewCommand(), drop)
 }
 
 func (c *cli) createRollupCommand() *cobra.Command {

@@ -1,8 +1,8 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -40,11 +40,23 @@ func (c *cli) trashListCommand() *cobra.Command {
 			}
 			return c.show(batches, func() {
 				table(c, batches, "The trash is empty.", "BATCH\tTABLE\tWHEN\tSTATUS\tFILES\tSIZE\tREASON", func(b trash.Batch) []any {
-					return []any{b.ID, b.Table, b.At, b.Status, b.Files, units.Bytes(b.Bytes), b.Reason}
+					files, size := sizeOfBatch(b)
+					return []any{b.ID, b.Table, b.At, b.Status, files, size, strings.TrimSuffix(b.Reason+"; "+b.Note, "; ")}
 				})
 			})
 		},
 	}
+}
+
+// sizeOfBatch shows no zero for what was never counted.
+func sizeOfBatch(b trash.Batch) (files, size string) {
+	if b.Files == 0 && b.Kind == trash.Dropped {
+		return "", ""
+	}
+	if b.Files > 0 && b.Bytes == 0 {
+		return fmt.Sprint(b.Files), "unknown"
+	}
+	return fmt.Sprint(b.Files), units.Bytes(b.Bytes)
 }
 
 func (c *cli) sweepCommand() *cobra.Command {
@@ -132,9 +144,8 @@ func (c *cli) auditCommand() *cobra.Command {
 				return err
 			}
 			return c.show(entries, func() {
-				table(c, entries, "The audit log is empty.", "WHEN\tWHO\tACTION\tTABLE\tDETAIL", func(e audit.Entry) []any {
-					detail, _ := json.Marshal(e.Detail) // it was JSON a moment ago
-					return []any{e.At, e.Actor, e.Action, e.Table, fmt.Sprintf("%.100s", detail)}
+				table(c, entries, "The audit log is empty.", "WHEN\tWHO\tACTION\tTABLE\tWHAT", func(e audit.Entry) []any {
+					return []any{e.At, e.Actor, e.Action, e.Table, e.Summary}
 				})
 			})
 		},
