@@ -122,6 +122,20 @@ func (b browser) press(text string) {
 	browserRun(b, "press "+text, chromedp.KeyEvent("\r"))
 }
 
+// click puts the mouse on the first element that a JavaScript expression gives, which nothing may cover, and clicks.
+func (b browser) click(element string) {
+	b.t.Helper()
+	b.until(`((c) => { c?.scrollIntoView({block: 'center'}); const r = c?.getClientRects()[0];
+		return r && c.contains(document.elementFromPoint(...(window.at = [r.x + r.width / 2, r.y + r.height / 2]))) })(%s)`, element)
+	at := browserRun(b, "find "+element, chromedp.Evaluate[[2]float64]("window.at"))
+	browserRun(b, "click "+element, chromedp.MouseClickXY(at[0], at[1]))
+}
+
+func (b browser) key(keys string) {
+	b.t.Helper()
+	browserRun(b, "press a key", chromedp.KeyEvent(keys))
+}
+
 // fill types into a form's fields, given as name, value, name, value.
 func (b browser) fill(pairs ...string) {
 	b.t.Helper()

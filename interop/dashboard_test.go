@@ -5,8 +5,6 @@ package interop
 import (
 	"fmt"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -75,7 +73,14 @@ func TestDashboard(t *testing.T) {
 	})
 	step("soundness", s.repair)
 	step("mistakes", s.mistakes)
+	step("failover and failback", s.failBack)
+	step("webhook", s.webhook)
+	step("refused events", s.refusals)
+	step("results of jobs", s.results)
+	step("trash and audit", s.trashAndAudit)
+	step("a rollup's view", s.rollupView)
 	step("every page", s.tour)
+	step("a token ends under a dialog", s.revoke)
 	step("a viewer is offered no change", func() {
 		s.press("Sign out")
 		s.signIn(viewer)
@@ -161,6 +166,9 @@ func (s *dashboardSite) approve() {
 	s.visit("/recommendations")
 	s.visit(s.firstLink("recommendations"))
 	s.see("Predicted saving", "What a typical query reads", "Alternatives considered", dashboardMarkup)
+	s.press("Approve")
+	s.see("Also declare it") // this layout is a plain sort
+	s.press("Close")
 	s.submit("Approve", "Approve", "note", "fine by "+dashboardMarkup)
 	s.see("Predicted and measured", "fine by "+dashboardMarkup, "ana")
 	s.orders.CheckRows(rows)
@@ -220,9 +228,9 @@ func (s *dashboardSite) tour() {
 	look := func(route string) {
 		s.visit(route)
 		s.until(`!document.getElementById('markup')`)
-		if seen++; os.Getenv("SASTRUGI_SCREENSHOTS") != "" {
-			s.photograph(filepath.Join(os.Getenv("SASTRUGI_SCREENSHOTS"), fmt.Sprintf("%02d", seen)))
-		}
+		s.walk(route)
+		seen++
+		s.picture(fmt.Sprintf("%02d", seen))
 	}
 	for _, route := range routes {
 		look(route)

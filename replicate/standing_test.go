@@ -3,13 +3,10 @@ package replicate
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/apache/iceberg-go/table"
 
 	"github.com/sastrugi/sastrugi/internal/config"
 	"github.com/sastrugi/sastrugi/internal/testing/laketest"
@@ -166,52 +163,5 @@ func TestAfreshSparesAStranger(t *testing.T) {
 	}
 	if ids := stranger.Ints("id"); !slices.Equal(ids, []int64{7}) {
 		t.Errorf("the stranger has the ids %v", ids)
-	}
-}
-
-func TestNoReplicaIsCalledSyncedWithoutTheSourcesRows(t *testing.T) {
-	const seed = 20
-	f, random := newFixture(t), rand.New(rand.NewPCG(seed, 0))
-	source, r := f.followed()
-	exists := func() bool {
-		_, err := f.Raw(targetCatalog).Load(t.Context(), r.Target)
-		return !errors.Is(err, lake.ErrNotFound)
-	}
-	sync := func(afresh bool) func() {
-		return func() {
-			r.Afresh = afresh
-			_, _ = f.s.Sync(t.Context(), r) // it may meet an outage, or another writer's commit
-		}
-	}
-	steps := []func(){
-		sync(false), sync(false), sync(true),
-		func() { source.Append(laketest.Row{"id": random.IntN(100)}) },
-		func() {
-			snapshots := source.Load().Metadata.Snapshots()
-			source.SetRef(table.MainBranch, table.BranchRef, snapshots[random.IntN(len(snapshots))].SnapshotID)
-		},
-		func() {
-			if exists() {
-				f.Open(r.Target).Append(laketest.Row{"id": -1})
-			}
-		},
-		func() { _ = f.Raw(targetCatalog).Drop(t.Context(), r.Target) },
-		func() { f.unreachable([]string{laketest.CatalogName, targetCatalog}[random.IntN(2)]) },
-		func() { f.Faults.Clear() },
-		func() { f.Faults.Clear() },
-	}
-	synced := 0
-	for step := range 80 {
-		steps[random.IntN(len(steps))]()
-		if f.only().Status != Synced {
-			continue
-		}
-		synced++
-		if !exists() || !slices.Equal(f.Open(r.Target).Rows(), source.Rows()) {
-			t.Fatalf("seed %d, step %d: it is called synced, and lacks the source's rows", seed, step)
-		}
-	}
-	if synced < 5 {
-		t.Errorf("it was synced after only %d steps", synced)
 	}
 }

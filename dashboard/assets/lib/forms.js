@@ -6,13 +6,22 @@ import { changed } from './ui.js';
 // `fields` is a list, or a function that fetches one. `run` gets their values by name, and may return
 // a message, or an element to show in the dialog. With `preview`, which gets the same, the user can look first.
 export function action(label, { role = 'admin', style = '', ...dialog }) {
-  return can(role) && h(`button.${style}`, { type: 'button', onclick: () => ask({ verb: label, ...dialog }).catch((error) => changed(error.message)) }, label);
+  return can(role) && h(`button.${style}`, { type: 'button', 'aria-haspopup': 'dialog', onclick: () => ask({ verb: label, ...dialog }).catch((error) => changed(error.message)) }, label);
 }
 
 async function ask({ verb, title = verb, about, fields = [], values = {}, preview, run }) {
   if (typeof fields === 'function') fields = await fields();
   if (typeof about === 'function') about = await about();
-  const dialog = h('dialog', { 'aria-label': title, onclose: () => dialog.remove() });
+  if (document.querySelector('dialog[open]')) return; // a second click, while the first was fetching
+  const opener = document.activeElement;
+  const onclose = () => {
+    dialog.remove();
+    // The page may have been redrawn meanwhile, and the browser then has nowhere to put the focus back.
+    if (opener.isConnected || document.activeElement !== document.body) return;
+    const main = document.getElementById('main');
+    ([...main.querySelectorAll('button')].find((b) => b.textContent === opener.textContent) ?? main).focus({ preventScroll: true });
+  };
+  const dialog = h('dialog', { 'aria-label': title, onclose });
   const close = (text) => h('button', { type: 'button', onclick: () => dialog.close() }, text);
   const previewed = h('.stack', { role: 'status' });
   const previewButton = preview && h('button', 'Preview');

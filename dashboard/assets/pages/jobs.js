@@ -75,10 +75,10 @@ export function job(id) {
   });
   // Whatever a job committed can be undone, however it ended, until it has been or the table has moved on.
   const undoIfPossible = () => {
-    const place = h('span');
+    const place = h('span', { 'aria-busy': 'true' });
     post(path`/jobs/${id}/undo`, undefined, { dry_run: true }).then(
       ({ plan }) => (plan.files_removed + plan.files_restored > 0 || plan.layout_restored) && place.append(undo),
-      (error) => place.append(h('small', `It cannot be undone: ${error.message}`)));
+      (error) => place.append(h('small', `It cannot be undone: ${error.message}`))).then(() => place.removeAttribute('aria-busy'));
     return place;
   };
   return ifExists(get(path`/jobs/${id}`), 'job',
