@@ -98,6 +98,25 @@ func TestEveryEnginesHistory(t *testing.T) {
 	}
 }
 
+func TestADumpReadsTheSameAfterAnEditor(t *testing.T) {
+	f := setUp(t, Options{})
+	f.tables.Table("db.t", "id long, name string")
+	for _, h := range histories {
+		if h.name != "gateway.sql" && h.name != "mysqldump.sql" {
+			continue
+		}
+		for _, lineEnd := range []string{"\r", "\r\n", " \n"} {
+			entries, result := f.analyseFile(h.name, strings.ReplaceAll(h.text, "\n", lineEnd), ImportOptions{})
+			if len(entries) != 1 || describeRow(entries[0].Rows()[0]) != h.want {
+				t.Errorf("%s with %q: %+v", h.name, lineEnd, result)
+			}
+		}
+		if _, result := f.analyseFile(h.name, h.text+"INSERT\u00a0INTO t VALUES (1);\n", ImportOptions{}); len(result.Problems) != 1 {
+			t.Errorf("%s with a row that cannot be read: %+v", h.name, result)
+		}
+	}
+}
+
 // analyseFile does all of an import but the landing.
 func (f fixture) analyseFile(name, text string, opts ImportOptions) ([]querylog.Entry, ImportResult) {
 	f.Helper()

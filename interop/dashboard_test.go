@@ -167,7 +167,7 @@ func (s *dashboardSite) approve() {
 	s.visit(s.firstLink("recommendations"))
 	s.see("Predicted saving", "What a typical query reads", "Alternatives considered", dashboardMarkup)
 	s.press("Approve")
-	s.see("Also declare it") // this layout is a plain sort
+	s.until(`((d) => d && d.innerText.includes('Also declare it') === d.ariaLabel.includes('linear('))(document.querySelector('dialog[open]'))`)
 	s.press("Close")
 	s.submit("Approve", "Approve", "note", "fine by "+dashboardMarkup)
 	s.see("Predicted and measured", "fine by "+dashboardMarkup, "ana")

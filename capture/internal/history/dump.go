@@ -14,10 +14,11 @@ import (
 const maxDumpHead = 16 << 10
 
 var (
-	dumpBanner  = regexp.MustCompile(`(?m)^-- (MySQL dump|MariaDB dump|PostgreSQL database dump)`)
+	dumpBanner  = regexp.MustCompile(`(?m)(?:^|\r)-- (MySQL dump|MariaDB dump|PostgreSQL database dump)`)
 	insertHead  = regexp.MustCompile(`(?i)^\s*(?:insert|replace)\s+(?:ignore\s+)?into\s+([^\s(]+)\s*(?:\(([^)]*)\))?\s*values\s*`)
-	copyHead    = regexp.MustCompile(`^COPY \S+ \(([^)]*)\) FROM stdin;\n`)
-	createHead  = regexp.MustCompile(`(?s)^CREATE TABLE (?:IF NOT EXISTS )?([^\s(]+) \(\n(.*?)\n\)`)
+	copyHead    = regexp.MustCompile(`^COPY \S+ \(([^)]*)\) FROM stdin;[ \t]*\n`)
+	createHead  = regexp.MustCompile(`(?s)^CREATE TABLE (?:IF NOT EXISTS )?([^\s(]+) \([ \t]*\n(.*?)\n\)`)
+	strayInsert = regexp.MustCompile(`^\S*INSERT[\s\pZ]+INTO[\s\pZ].*VALUES`)
 	columnStart = regexp.MustCompile("(?m)^\\s+(`[^`]+`|\"[^\"]+\"|[a-z_0-9]+) ")
 )
 
@@ -86,7 +87,10 @@ func (d *dump) statement() error {
 		}
 		d.tables[string(m[1])] = header
 	}
-	_, err := d.nextLine()
+	line, err := d.nextLine()
+	if err == nil && strayInsert.MatchString(line) {
+		return d.emit(Record{Line: d.line - 1, Err: errors.New("it inserts rows in a form that is not understood")})
+	}
 	return err
 }
 
@@ -118,7 +122,7 @@ func (d *dump) copied(header []string) error {
 		line, err := d.nextLine()
 		if errors.Is(err, io.EOF) {
 			return unreadable("line %d: the dump ends within a COPY", d.line-1)
-		} else if err != nil || line == `\.` {
+		} else if err != nil || strings.TrimSpace(line) == `\.` {
 			return err
 		}
 		values := strings.Split(line, "\t")

@@ -67,7 +67,7 @@ function failOver({ name }) {
     style: 'danger', title: `Promote every table of ${name}?`,
     about: 'Each becomes an ordinary table, and is not synced until you fail back. Preview shows what each would lose.',
     preview: async () => losses(await post(route, undefined, { dry_run: true })),
-    run: async () => losses(await post(route)),
+    run: async () => h('.stack', losses(await post(route))),
   });
 }
 
