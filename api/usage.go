@@ -46,7 +46,7 @@ type rankInput struct {
 
 type usageSummaryInput struct {
 	UsageSelection
-	Prepared bool `query:"prepared" doc:"For the whole of a large log, take the answer that a daemon made in the last half hour."`
+	Prepared bool `query:"prepared" doc:"For all or much of a large log, take the answer that a daemon has made; coverage.to says when."`
 }
 
 type unreadInput struct {

@@ -36,6 +36,10 @@ var dashboardPages = []struct{ name, requests string }{
 		"recommendation-briefs?status=applied&verdict=regressed jobs?state=failed&limit=5 alerts catalog-polls replicas capture"},
 	{"Usage", "usage/summary?since=30d&prepared=true"},
 	{"Usage: one table", "usage/summary?since=30d&prepared=true&table=TABLE"},
+	{"Usage: the busiest table", "usage/summary?since=30d&prepared=true&table=BUSIEST"},
+	{"Usage: one user", "usage/summary?since=30d&prepared=true&user=USER"},
+	{"Usage: one shape", "usage/summary?since=30d&prepared=true&shape=SHAPE"},
+	{"Usage: one engine", "usage/summary?since=30d&prepared=true&engine=trino"},
 	{"Usage: unread data", "usage/unread?since=30d&prepared=true"},
 	{"Usage: savings", "usage/savings?limit=25"},
 	{"Recommendations", "recommendation-briefs?status=proposed,failed,applying,reverting&limit=25"},
@@ -165,13 +169,16 @@ func dashboardCompare(t *testing.T, daemons ...*engines.Sastrugi) {
 		}
 		var applied []recommend.Recommendation
 		d.API(t, "GET", "/api/v1/recommendations?status=applied&table="+table, nil, &applied)
-		fill = append(fill, strings.NewReplacer("TABLE", table, "ADVICE", applied[0].ID))
+		var whole usage.Summary
+		d.API(t, "GET", "/api/v1/usage/summary?since=30d&prepared=true", nil, &whole)
+		fill = append(fill, strings.NewReplacer("TABLE", table, "ADVICE", applied[0].ID,
+			"BUSIEST", whole.By["table"][0].Key, "USER", whole.By["user"][0].Key, "SHAPE", whole.By["shape"][0].Key))
 	}
-	engines.Eventually(t, 10*time.Minute, func() error { // this page is the last to be prepared
-		var unread usage.Unread
+	engines.Eventually(t, 10*time.Minute, func() error { // pages of this kind are the last to be prepared
+		var broad usage.Summary
 		asked := time.Now()
-		daemons[1].API(t, "GET", "/api/v1/usage/unread?since=90d&prepared=true", nil, &unread)
-		if !unread.Coverage.To.Before(asked) {
+		daemons[1].API(t, "GET", "/api/v1/usage/summary?since=30d&prepared=true&engine=trino", nil, &broad)
+		if !broad.Coverage.To.Before(asked) {
 			time.Sleep(20 * time.Second)
 			return errors.New("the usage pages have not been prepared")
 		}

@@ -14,7 +14,6 @@ import (
 	"github.com/sastrugi/sastrugi/internal/state"
 	"github.com/sastrugi/sastrugi/internal/trinosql"
 	"github.com/sastrugi/sastrugi/lake"
-	"github.com/sastrugi/sastrugi/lake/querylog"
 )
 
 const (
@@ -51,16 +50,6 @@ type read struct {
 	lastAt       time.Time
 }
 
-// example is one scan, with its query.
-type example struct {
-	shape, table         string
-	at                   time.Time
-	sql, catalog, schema string
-	filtered, joined     []string // columns
-	columns              []string
-	stopsEarly           bool // it keeps only the first rows that it finds
-}
-
 // Cures returns what the authors of the costliest queries could do, largest first.
 func (s *Service) Cures(ctx context.Context, sel Selection) (cures []Cure, err error) {
 	err = s.study(ctx, sel, func(st *study) error {
@@ -87,21 +76,20 @@ func (st *study) reads(ctx context.Context) ([]read, error) {
 
 // examples returns the scans of each read's latest query, if that was understood and ran.
 func (st *study) examples(ctx context.Context, reads []read) ([]example, error) {
-	times := make([]time.Time, len(reads))
-	for i, r := range reads {
-		times[i] = r.lastAt
+	var examples []example
+	var times []time.Time
+	sought := map[[2]string]bool{}
+	for _, r := range reads {
+		if known := st.known.of(r.shape, r.table); len(known) > 0 && known[0].ran {
+			examples = append(examples, known...)
+		} else {
+			times, sought[[2]string{r.shape, r.table}] = append(times, r.lastAt), true
+		}
 	}
-	query := fmt.Sprintf(`SELECT by_shape, by_table, epoch_us(query_time), coalesce(sql_text, ''),
-			coalesce(session_catalog, ''), coalesce(session_schema, ''), to_json(coalesce(filter_columns, []))::VARCHAR,
-			to_json(coalesce([j.column_name FOR j IN joins IF coalesce(j.via, 0) = 0], []))::VARCHAR,
-			to_json(coalesce(columns_read, []))::VARCHAR, row_limit IS NOT NULL AND coalesce(len(order_by), 0) = 0
-		FROM log WHERE %s AND analysis IS DISTINCT FROM '%s' AND analysis_error IS NULL AND query_type IS DISTINCT FROM 'EXPLAIN'
-		QUALIFY rank() OVER (PARTITION BY by_shape, by_table ORDER BY query_time DESC, query_id) = 1`,
-		st.selectedAt(times), querylog.NotAnalysed)
-	return all(ctx, st, query, func(from *sql.Rows, e *example) error {
-		return from.Scan(&e.shape, &e.table, state.Time(&e.at), &e.sql, &e.catalog, &e.schema,
-			state.JSON(&e.filtered), state.JSON(&e.joined), state.JSON(&e.columns), &e.stopsEarly)
-	})
+	found, err := st.readExamples(ctx, fmt.Sprintf(`WHERE %s AND %s
+		QUALIFY rank() OVER (PARTITION BY by_shape, by_table ORDER BY query_time DESC, query_id) = 1`, st.selectedAt(times), ranSQL))
+	found = slices.DeleteFunc(found, func(e example) bool { return !sought[[2]string{e.shape, e.table}] })
+	return append(examples, found...), err
 }
 
 func (st *study) cures(ctx context.Context, reads []read) ([]Cure, error) {

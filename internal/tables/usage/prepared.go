@@ -1,15 +1,20 @@
 package usage
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/sastrugi/sastrugi/internal/units"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/querylog"
+	"github.com/sastrugi/sastrugi/lake/recommend"
 )
 
 const (
@@ -19,6 +24,10 @@ const (
 	summaryInterval = 15 * time.Minute
 	// unreadInterval is longer, since finding what is unread looks at every table.
 	unreadInterval = 6 * time.Hour
+	// broadInterval is that of the pages of one team, user or other key that has a large log of its own.
+	broadInterval = time.Hour
+	// broadPages is how many of those are kept ready, the largest first.
+	broadPages = 12
 	// largeLog is the number of rows from which summing up the log would keep a page waiting.
 	largeLog = 100_000
 	// pageIdle is how many unread tables, and how many columns, a page lists.
@@ -90,31 +99,85 @@ func (s *Service) ratesPage() page[rates] {
 	return page[rates]{s, "usage/rates", summaryInterval, s.byteRates}
 }
 
-// PreparedSummary is Summary, except that for the whole of a large log it may be up to half an hour old.
-func (s *Service) PreparedSummary(ctx context.Context, sel Selection) (Summary, error) {
-	if !sel.isWholeLake() {
-		return s.Summary(ctx, sel)
-	}
-	return s.summaryPage(sel.Period).get(ctx)
+// broadPage is the page of a selection that takes in much of the log.
+func (s *Service) broadPage(sel Selection) page[Summary] {
+	key := fmt.Sprintf("usage/broad/%.12x", sha256.Sum256(fmt.Appendf(nil, "%#v", sel)))
+	return page[Summary]{s, key, broadInterval, func(ctx context.Context) (Summary, error) {
+		whole, ok, err := s.summaryPage(sel.Period).ready(ctx, 2*summaryInterval)
+		if err != nil || !ok {
+			return s.Summary(ctx, sel)
+		}
+		return s.summaryWith(ctx, sel, &whole.Coverage)
+	}}
 }
+
+// PreparedSummary is Summary, except that for the whole of a large log it may be up to half an hour old, and for a large
+// part of one up to two hours.
+func (s *Service) PreparedSummary(ctx context.Context, sel Selection) (Summary, error) {
+	if sel.isWholeLake() {
+		return s.summaryPage(sel.Period).get(ctx)
+	}
+	sum, err := s.broadPage(sel).get(ctx)
+	sum.Advice = slices.DeleteFunc(sum.Advice, func(h Help) bool {
+		r, err := s.advice.Get(ctx, h.ID)
+		return err != nil || r.Status != recommend.Proposed
+	})
+	return sum, err
+}
+
+// prepareBroad makes the pages of the last month's keys that have at least so many queries, and forgets those of other keys.
+func (s *Service) prepareBroad(ctx context.Context, queries int64) error {
+	whole, err := s.summaryPage(month).get(ctx)
+	if err != nil {
+		return err
+	}
+	sizes := map[Selection]int64{}
+	for by, rows := range whole.By {
+		for _, row := range rows {
+			if row.Queries >= queries {
+				sizes[selectionOf(month, by, cmp.Or(row.Key, None))] = row.Queries
+			}
+		}
+	}
+	var before, keys []string
+	for _, sel := range first(slices.SortedFunc(maps.Keys(sizes), func(a, b Selection) int { return cmp.Compare(sizes[b], sizes[a]) }), broadPages) {
+		p := s.broadPage(sel)
+		keys, err = append(keys, p.key), errors.Join(err, p.prepare(ctx))
+	}
+	_, listErr := s.State.Get(ctx, broadKeys, &before)
+	for _, key := range before {
+		if !slices.Contains(keys, key) {
+			err = errors.Join(err, s.State.Delete(ctx, key))
+		}
+	}
+	return errors.Join(err, listErr, s.State.Put(ctx, broadKeys, keys))
+}
+
+// broadKeys is where the state lists the keys of those pages.
+const broadKeys = "usage/broad"
 
 // PreparedUnread is the largest items of Unread. For a large log it may be up to half a day old.
 func (s *Service) PreparedUnread(ctx context.Context, period time.Duration) (Unread, error) {
 	return s.unreadPage(period).get(ctx)
 }
 
-// Prepare makes those of the dashboard's pages of the whole lake that are due, if the log is large.
+// Prepare makes those of the dashboard's pages that are due, if the log is large.
 func (s *Service) Prepare(ctx context.Context) error {
-	log, err := s.Lake.Load(ctx, s.Lake.OwnName(querylog.TableName))
-	if errors.Is(err, lake.ErrNotFound) {
-		return nil
-	} else if err != nil {
+	if large, err := s.isLarge(ctx); err != nil || !large {
 		return err
 	}
-	if rows, _ := strconv.Atoi(lake.SummaryOf(log.Head(""), "total-records")); rows < largeLog {
-		return nil
-	}
 	return s.prepareAll(ctx)
+}
+
+func (s *Service) isLarge(ctx context.Context) (bool, error) {
+	log, err := s.Lake.Load(ctx, s.Lake.OwnName(querylog.TableName))
+	if errors.Is(err, lake.ErrNotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	rows, _ := strconv.Atoi(lake.SummaryOf(log.Head(""), "total-records"))
+	return rows >= largeLog, nil
 }
 
 func (s *Service) prepareAll(ctx context.Context) error {
@@ -122,5 +185,5 @@ func (s *Service) prepareAll(ctx context.Context) error {
 	for _, period := range pagePeriods {
 		err = errors.Join(err, s.summaryPage(period).prepare(ctx), s.unreadPage(period).prepare(ctx))
 	}
-	return err
+	return errors.Join(err, s.prepareBroad(ctx, largeLog))
 }

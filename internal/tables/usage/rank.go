@@ -62,15 +62,20 @@ func (st *study) rank(ctx context.Context, by string, limit int) ([]Row, error) 
 
 // addSQL gives each shape the text of its latest query, and the table by which it is decided who may see that.
 func (st *study) addSQL(ctx context.Context, shapes []Row) error {
-	times, index := make([]time.Time, len(shapes)), map[string]int{}
+	var times []time.Time
+	index := map[string]int{}
 	for i, r := range shapes {
-		times[i], index[r.Key] = r.LastAt, i
+		if known := st.known.of(r.Key, st.sel.Table); len(known) > 0 {
+			shapes[i].Table, shapes[i].SQL = known[0].table, fmt.Sprintf("%.*s", shownSQL, known[0].sql)
+		} else if r.Key != "" {
+			times, index[r.Key] = append(times, r.LastAt), i
+		}
 	}
 	examples, err := all(ctx, st, fmt.Sprintf(`SELECT by_shape, by_table, left(coalesce(sql_text, ''), %d) FROM log WHERE %s
 		QUALIFY row_number() OVER (PARTITION BY by_shape ORDER BY query_time DESC, scan_bytes DESC NULLS LAST, query_id, scan_index) = 1`,
 		shownSQL, st.selectedAt(times)), func(from *sql.Rows, r *Row) error { return from.Scan(&r.Key, &r.Table, &r.SQL) })
 	for _, example := range examples {
-		if i, ok := index[example.Key]; ok && example.Key != "" {
+		if i, ok := index[example.Key]; ok {
 			shapes[i].Table, shapes[i].SQL = example.Table, example.SQL
 		}
 	}

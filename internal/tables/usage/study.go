@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -23,12 +24,24 @@ type study struct {
 	sel  Selection
 	now  time.Time
 	sess *duck.Session
+	// known holds queries that need not be looked up in the log. They may be another user's than the selected one.
+	known recalled
 }
 
 // maxPeriod keeps the start of a period after 1970, before which no query is logged.
 const maxPeriod = 50 * 365 * units.Day
 
-func (s *Service) study(ctx context.Context, sel Selection, work func(*study) error) (err error) {
+func (s *Service) study(ctx context.Context, sel Selection, work func(*study) error) error {
+	return s.scan(ctx, sel, func(st *study) error {
+		if err := st.sess.Exec(ctx, st.factsSQL()); err != nil {
+			return fmt.Errorf("sum up the query log: %w", err)
+		}
+		return work(st)
+	})
+}
+
+// scan is study without the table facts.
+func (s *Service) scan(ctx context.Context, sel Selection, work func(*study) error) (err error) {
 	if sel.Period <= 0 || sel.Period > maxPeriod {
 		return fmt.Errorf("%w: the period must be more than 0 and at most 50 years, such as 30d", ErrInvalid)
 	}
@@ -52,7 +65,7 @@ func (s *Service) study(ctx context.Context, sel Selection, work func(*study) er
 		return err
 	}
 	defer relation.Close()
-	if err := st.sess.Exec(ctx, st.logSQL(relation.SQL)+";"+st.factsSQL()); err != nil {
+	if err := st.sess.Exec(ctx, st.logSQL(relation.SQL)); err != nil {
 		return fmt.Errorf("sum up the query log: %w", err)
 	}
 	return work(st)
@@ -89,6 +102,9 @@ func (st *study) factsSQL() string {
 	FROM log LEFT JOIN parts USING (query_id, scan_index) WHERE ` + st.sel.where()
 }
 
+// keyColumns are the log's own columns behind some groupings. A test on one of them is made while its file is read.
+var keyColumns = map[string]string{"table": "table_name", "user": "user_name", "source": "source", "shape": "fingerprint"}
+
 func (s Selection) where() string {
 	terms, keys := []string{"true"}, s.keys()
 	for _, grouping := range Groupings {
@@ -97,7 +113,7 @@ func (s Selection) where() string {
 		case None:
 			terms = append(terms, "by_"+grouping+" = ''")
 		default:
-			terms = append(terms, "by_"+grouping+" = "+duck.String(key))
+			terms = append(terms, cmp.Or(keyColumns[grouping], "by_"+grouping)+" = "+duck.String(key))
 		}
 	}
 	return strings.Join(terms, " AND ")

@@ -35,19 +35,32 @@ type Help struct {
 }
 
 // Summary ranks a selection by every grouping.
-func (s *Service) Summary(ctx context.Context, sel Selection) (sum Summary, err error) {
+func (s *Service) Summary(ctx context.Context, sel Selection) (Summary, error) {
+	return s.summaryWith(ctx, sel, nil)
+}
+
+// summaryWith takes the coverage of the log as given, and SQL from what is recalled, unless known is nil.
+func (s *Service) summaryWith(ctx context.Context, sel Selection, known *Coverage) (sum Summary, err error) {
 	err = s.study(ctx, sel, func(st *study) error {
-		sum, err = st.summary(ctx)
-		return err
+		if latest := s.recalled.Load(); latest != nil && known != nil {
+			st.known = *latest
+		}
+		if sum, err = st.summary(ctx); err != nil {
+			return err
+		}
+		if known == nil {
+			sum.Coverage, err = st.coverage(ctx)
+			return err
+		}
+		sum.Coverage = *known
+		sum.Coverage.From, sum.Coverage.To = st.now.Add(-sel.Period), st.now
+		return nil
 	})
 	return sum, err
 }
 
 func (st *study) summary(ctx context.Context) (sum Summary, err error) {
 	sum = Summary{Currency: st.Prices.Currency, By: map[string][]Row{}, Advice: []Help{}}
-	if sum.Coverage, err = st.coverage(ctx); err != nil {
-		return sum, err
-	}
 	if sum.Total, err = st.total(ctx); err != nil {
 		return sum, err
 	}

@@ -8,6 +8,7 @@ package usage
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/sastrugi/sastrugi/internal/config"
@@ -34,6 +35,8 @@ type Service struct {
 	Options
 	advice *recommend.Store
 	turns  chan struct{} // each question has a DuckDB of its own, so their number bounds the memory
+
+	recalled atomic.Pointer[recalled]
 }
 
 const concurrentQuestions = 2
@@ -59,6 +62,14 @@ func (s Selection) keys() map[string]string {
 	return map[string]string{
 		"table": s.Table, "user": s.User, "source": s.Source, "team": s.Team, "shape": s.Shape, "engine": s.Engine,
 	}
+}
+
+// selectionOf returns the selection of one key in one grouping.
+func selectionOf(period time.Duration, by, key string) Selection {
+	s := Selection{Period: period}
+	fields := map[string]*string{"table": &s.Table, "user": &s.User, "source": &s.Source, "team": &s.Team, "shape": &s.Shape, "engine": &s.Engine}
+	*fields[by] = key
+	return s
 }
 
 func (s Selection) isWholeLake() bool { return s == Selection{Period: s.Period} }

@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -46,8 +47,44 @@ func TestAPreparedPageIsServedUntilTheSettingsChange(t *testing.T) {
 	add("b")
 	expect(whole, 1)
 	expect(Selection{Period: month, User: "ann"}, 2)
+	check(t, s.prepareBroad(ctx, 1))
+	add("c")
+	expect(Selection{Period: month, User: "ann"}, 2)
+	check(t, s.prepareBroad(ctx, 2)) // she is no longer among the largest
+	expect(Selection{Period: month, User: "ann"}, 3)
 	s.Teams = []config.Team{{Name: "all", Users: []string{"*"}}}
-	expect(whole, 2)
+	expect(whole, 3)
+}
+
+func TestRecalledShapesGiveTheSamePage(t *testing.T) {
+	l, ctx := laketest.New(t), t.Context()
+	l.SetOwn("test", "own")
+	l.Table("db.t", "id long, day date", laketest.PartitionBy("day"))
+	s := New(Options{Lake: l.Lake, State: statetest.New(t), Duck: duck.Options{TempDir: t.TempDir()}})
+	sess, err := duck.Open(ctx, s.Duck)
+	check(t, err)
+	defer sess.Close()
+	log, err := querylog.Open(ctx, l.Lake)
+	check(t, err)
+	add := func(id, user, shape string) {
+		query := querylog.Query{QueryID: id, Time: time.Now(), User: user, Fingerprint: shape, SQL: "SELECT " + id + " FROM test.db.t"}
+		_, err := log.Append(ctx, sess, []querylog.Entry{{Query: query, Scans: []querylog.Scan{{Table: "test.db.t"}}}})
+		check(t, err)
+	}
+	add("1", "ann", "old")
+	add("2", "bo", "old")
+	check(t, s.summaryPage(month).prepare(ctx))
+	check(t, s.recall(ctx))
+	add("3", "ann", "new")
+	sum, err := s.PreparedSummary(ctx, Selection{Period: month, User: "ann"})
+	check(t, err)
+	shapes := sum.By["shape"]
+	if len(shapes) != 2 || shapes[0].SQL != "SELECT 3 FROM test.db.t" || shapes[1].SQL != "SELECT 2 FROM test.db.t" || shapes[1].Table != "test.db.t" {
+		t.Errorf("got %+v", shapes)
+	}
+	if sum.Total.Queries != 2 || len(sum.Cures) != 2 || !slices.Equal(sum.Cures[1].Users, []string{"ann"}) {
+		t.Errorf("got %+v", sum)
+	}
 }
 
 func TestUpkeepCountsWhatWritersAddAfterTheFirstLoad(t *testing.T) {

@@ -15,5 +15,10 @@ func (a *App) wireUsage(context.Context) error {
 	})
 	api.RegisterUsage(a.API, service)
 	a.Queue.Every("prepare-usage", usage.PrepareInterval, service.Prepare)
+	a.Repeat("recall query shapes", usage.RecallInterval, func(ctx context.Context) {
+		if err := service.Recall(ctx); err != nil && ctx.Err() == nil {
+			a.Log.Warn("usage pages will be slower, since the shapes' SQL could not be read", "error", err)
+		}
+	})
 	return nil
 }
