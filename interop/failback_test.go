@@ -35,7 +35,8 @@ func TestFailoverAndFailbackOnTrino(t *testing.T) {
 			t.Errorf("%s, %s has %d rows that are not the %d wanted", when, from, len(got), len(want))
 		}
 	}
-	trino.Exec(t, "CREATE TABLE "+primary+" WITH (partitioning = ARRAY['orderstatus']) AS SELECT orderkey, orderstatus, totalprice FROM tpch.tiny.orders",
+	trino.Exec(t, "CREATE TABLE "+primary+" WITH (partitioning = ARRAY['orderstatus']) AS "+
+		"SELECT o_orderkey AS orderkey, o_orderstatus AS orderstatus, o_totalprice AS totalprice FROM tpch.tiny.orders",
 		"DELETE FROM "+primary+" WHERE orderkey % 7 = 0")
 	var first replicate.Operation
 	cli.JSON(t, &first, "replicate", primary, replica)

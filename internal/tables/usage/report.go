@@ -110,7 +110,7 @@ func (s *Service) saved(ctx context.Context) (Saved, error) {
 	}
 	rates, err := s.ratesPage().get(ctx)
 	for _, b := range page.Briefs {
-		if b.AppliedAt.IsZero() { // it went stale, or was taken back, before it was carried out
+		if b.Status == recommend.Stale && b.AppliedAt.IsZero() { // it was never carried out
 			continue
 		}
 		m := Measured{ID: b.ID, Table: b.Table, Title: b.Title, Status: b.Status, AppliedAt: b.AppliedAt, Predicted: b.PredictedScanReduction}
