@@ -82,7 +82,7 @@ export function failback(f) {
     h('p', h('b', f.target), ` gets ${plural(f.snapshots, 'snapshot')} from ${f.source}, in ${plural(f.files, 'file')} (${bytes(f.bytes)}).`),
     f.properties && h('ul', f.properties.map((change) => h('li', change))),
     f.uncopied ? [
-      notice('warn', `${plural(f.uncopied.length, 'commit')} of the old primary never reached the replica. Queries no longer see what they wrote, but a tag keeps it.`),
+      notice('warn', `${plural(f.uncopied.length, 'commit')} of the old primary never reached the replica. After the failback, those changes can be read only under a tag.`),
       grid(f.uncopied, [
         column('When', 'at', when), { title: 'Commit', wide: true, cell: (c) => [`${c.operation} on ${c.ref}`, h('small', `kept by ${c.tag}`)] },
         number('Rows added', 'added_rows'),
