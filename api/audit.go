@@ -136,7 +136,10 @@ func changesOf(before, after []byte) (changes []string) {
 
 func flatten(name string, value json.RawMessage, into map[string]string) {
 	var fields map[string]json.RawMessage
-	if json.Unmarshal(value, &fields) != nil {
+	var items []string
+	if json.Unmarshal(value, &items) == nil {
+		into[name] = strings.Join(items, ", ")
+	} else if json.Unmarshal(value, &fields) != nil {
 		into[name] = strings.Trim(string(value), `"`)
 	}
 	for key, field := range fields {

@@ -168,7 +168,7 @@ func (s *dashboardSite) trashAndAudit() {
 	s.until(row+`?.innerText.match(/kept\s+1\s[^]*Restore/)`, "spared")
 	s.until(row+`?.matches(':has(.badge.bad):not(:has(button))')`, "purged")
 	s.visit("/audit")
-	s.see("Noted that the table was dropped by another engine", "Saved the monitor hook: catalog is now test", "Started a failback")
+	s.see("Noted that the table was dropped by another engine", "Saved the monitor hook: catalog is now test; events is now created", "Started a failback")
 }
 
 func (s *dashboardSite) rollupView() {

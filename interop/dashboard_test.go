@@ -42,7 +42,7 @@ func newDashboardSite(t *testing.T) *dashboardSite {
 	}
 	s.lake.Table("shop."+dashboardMarkup, "id long").Append(laketest.Row{"id": 1})
 	s.daemon = engines.Configure(t, fmt.Sprintf("auth: {require_token: true, oidc: {client_id: sastrugi, client_secret: test, roles: {analysts: approver}}}\n"+
-		"monitor: {interval: 1s}\ncatalogs: {test: {type: jdbc, uri: %q, warehouse: %q}}\n", s.lake.URI("test"), s.lake.Warehouse("test")))
+		"prices: {currency: USD, scan_per_tib: 5000000}\nmonitor: {interval: 1s}\ncatalogs: {test: {type: jdbc, uri: %q, warehouse: %q}}\n", s.lake.URI("test"), s.lake.Warehouse("test")))
 	s.issuer = engines.OpenIDProvider(t, s.daemon.URL+"/")
 	s.daemon.Env = []string{"SASTRUGI_AUTH_OIDC_ISSUER=" + s.issuer, "SASTRUGI_AUTH_OIDC_REDIRECT_URL=" + s.daemon.URL + "/"}
 	s.daemon.Token = strings.TrimSpace(s.daemon.CLI(t, "token", "create", "ana", "--role", "admin"))
@@ -165,7 +165,7 @@ func (s *dashboardSite) approve() {
 	s.daemon.CLI(s.t, "advise", "test.shop.orders", "--target-size", "16KiB", "--token", s.daemon.Token)
 	s.visit("/recommendations")
 	s.visit(s.firstLink("recommendations"))
-	s.see("Predicted saving", "What a typical query reads", "Alternatives considered", dashboardMarkup)
+	s.see("Net saving a month", "Predicted saving", "What a typical query reads", "Alternatives considered", dashboardMarkup)
 	s.press("Approve")
 	s.until(`((d) => d && d.innerText.includes('Also declare it') === d.ariaLabel.includes('linear('))(document.querySelector('dialog[open]'))`)
 	s.press("Close")
@@ -228,9 +228,14 @@ func (s *dashboardSite) tour() {
 	look := func(route string) {
 		s.visit(route)
 		s.until(`!document.getElementById('markup')`)
-		s.walk(route)
 		seen++
-		s.picture(fmt.Sprintf("%02d", seen))
+		name, whole := fmt.Sprintf("%02d", seen), s.browser
+		s.t.Run(name, func(t *testing.T) {
+			s.browser = s.in(t)
+			s.picture(name)
+			s.walk(route)
+		})
+		s.browser = whole
 	}
 	for _, route := range routes {
 		look(route)

@@ -37,7 +37,7 @@ function keepLongIntegers(key, value, context) {
 function describe(response, text) {
   try {
     const { detail, errors } = JSON.parse(text);
-    return errors?.map((e) => `${e.location?.replace(/^\w+\.?/, '') || 'request'}: ${e.message}`).join('; ') ?? detail;
+    return errors?.map((e) => `${e.location?.replace(/^\w+\.?/, '') || 'request'}: ${e.message}`).join('; ') ?? detail.replace(/^invalid request: /, '');
   } catch {
     return `The server answered ${response.status} ${response.statusText}.`;
   }

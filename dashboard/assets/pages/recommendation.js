@@ -1,7 +1,7 @@
 import { get, post } from '../lib/api.js';
 import { fileTiles } from '../lib/charts.js';
 import { h, path } from '../lib/dom.js';
-import { bytes, count, duration, none, percent, plural, when } from '../lib/format.js';
+import { bytes, count, duration, money, none, percent, plural, when } from '../lib/format.js';
 import { action, showJob } from '../lib/forms.js';
 import { column, grid, number, wide } from '../lib/grid.js';
 import { badge, card, columns, empty, facts, heading, ifExists, jobLink, load, meter, notice, sql, stat, stats, tableLink } from '../lib/ui.js';
@@ -23,6 +23,7 @@ export function recommendation(id) {
       stat('Saves a day', bytes(r.saved_bytes_per_day), `going by ${plural(r.evidence.queries, 'logged scan')}`),
       stat('Cost', bytes(r.cost_bytes), 'to rewrite or build from, once'),
       stat('Payback', payback(r), 'until the saving equals the cost')),
+    r.status === 'proposed' && load(() => get('/usage/savings', { table: r.table }), (list) => inMoney(list.find((s) => s.id === r.id))),
     r.status === 'applied' && card('Predicted and measured', load(() => get(path`/recommendations/${id}/impact`), impact)),
     r.status !== 'applied' && r.impact && card('Predicted and measured', impact(r.impact)),
     r.rehearsal && card('Rehearsed', rehearsal(r)),
@@ -31,6 +32,14 @@ export function recommendation(id) {
     shapes(r.evidence.shapes),
     columns(alternatives(r.evidence.alternatives), basis(r)),
   ], (r) => busy(r) && 1000));
+}
+
+function inMoney(s) {
+  if (s?.net_per_month == null) return null;
+  const amount = (n) => n != null && money(n, s.currency);
+  return card('In money', facts(
+    ['Net saving a month', h('b', amount(s.net_per_month))], ['Queries cost less by', amount(s.gross_per_month)], ['Upkeep a month', amount(s.upkeep_per_month)],
+    ['Storage a month', amount(s.storage_per_month)], ['To apply, spread over a year', amount(s.one_off)]));
 }
 
 function decisions(r) {

@@ -38,7 +38,7 @@ func (r Report) HTML(w io.Writer) error {
 		"bytes":    units.Bytes,
 		"count":    func(n any) string { return grouped("%d", n) },
 		"percent":  func(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) },
-		"date":     func(t time.Time) string { return t.UTC().Format("2 Jan 2006") },
+		"date":     func(t time.Time) string { return t.UTC().Format(dateLayout) },
 		"line":     func(sql string) string { return OneLine(sql, 300) },
 		"bars":     r.bars,
 		"highest":  func() string { return slices.MaxFunc(r.bars(), byHeight).Text },

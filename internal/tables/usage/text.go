@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"time"
 
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
@@ -73,7 +72,7 @@ func (c Coverage) String() string {
 		return "The log has no queries in this period."
 	}
 	text := fmt.Sprintf("The log has queries on %d of the period's %d days, from %s to %s.",
-		c.DaysWithQueries, c.Days, c.FirstQuery.UTC().Format(time.DateOnly), c.LastQuery.UTC().Format(time.DateOnly))
+		c.DaysWithQueries, c.Days, c.FirstQuery.UTC().Format(dateLayout), c.LastQuery.UTC().Format(dateLayout))
 	if c.NotUnderstood > 0 {
 		text += grouped(" Queries whose tables or filters are not known: %d.", c.NotUnderstood)
 	}
@@ -88,3 +87,5 @@ func OneLine(sql string, length int) string {
 	}
 	return string(line)
 }
+
+const dateLayout = "2 Jan 2006"

@@ -123,7 +123,7 @@ func (st *study) uses(ctx context.Context) ([]use, error) {
 // idleIn returns the table itself if it was not read, and otherwise its unread columns.
 func (s *Service) idleIn(ctx context.Context, name lake.Name, used use, wasRead bool) ([]Idle, error) {
 	t, err := s.Lake.Load(ctx, name)
-	if err != nil || t.IsOwned() {
+	if err != nil || t.IsOwned() || t.Property(lake.ReplicaProperty) != "" { // a replica is meant to lie unread
 		return nil, err
 	}
 	idle := func(column string, bytes *int64) Idle {

@@ -141,6 +141,9 @@ func TestFailbackNeedsItsPlanConfirmed(t *testing.T) {
 	s := newShell(t, catalogConfig(l)+fmt.Sprintf("  dr: {type: jdbc, uri: %q, warehouse: %q}\n", l.URI("dr"), l.Warehouse("dr"))+
 		"replications: {dr: {source: test, target: dr}}\n")
 	s.run("replication", "sync", "dr")
+	if out := s.says("usage unread", "test.db.t"); strings.Contains(out, "dr.db.t") {
+		t.Errorf("a replica is listed as unread:\n%s", out)
+	}
 	s.fails(1, "not a promoted replica", "failback", "dr.db.t")
 	s.run("replication", "promote", "dr")
 	lost := primary.Append(laketest.Row{"id": 2})
