@@ -37,6 +37,7 @@ var dashboardPages = []struct{ name, requests string }{
 	{"Usage", "usage/summary?since=30d&prepared=true"},
 	{"Usage: one table", "usage/summary?since=30d&prepared=true&table=TABLE"},
 	{"Usage: the busiest table", "usage/summary?since=30d&prepared=true&table=BUSIEST"},
+	{"Usage: the twentieth table", "usage/summary?since=30d&prepared=true&table=TWENTIETH"},
 	{"Usage: one user", "usage/summary?since=30d&prepared=true&user=USER"},
 	{"Usage: one shape", "usage/summary?since=30d&prepared=true&shape=SHAPE"},
 	{"Usage: one engine", "usage/summary?since=30d&prepared=true&engine=trino"},
@@ -172,14 +173,15 @@ func dashboardCompare(t *testing.T, daemons ...*engines.Sastrugi) {
 		var whole usage.Summary
 		d.API(t, "GET", "/api/v1/usage/summary?since=30d&prepared=true", nil, &whole)
 		fill = append(fill, strings.NewReplacer("TABLE", table, "ADVICE", applied[0].ID,
-			"BUSIEST", whole.By["table"][0].Key, "USER", whole.By["user"][0].Key, "SHAPE", whole.By["shape"][0].Key))
+			"BUSIEST", whole.By["table"][0].Key, "TWENTIETH", whole.By["table"][min(20, len(whole.By["table"]))-1].Key,
+			"USER", whole.By["user"][0].Key, "SHAPE", whole.By["shape"][0].Key))
 	}
 	engines.Eventually(t, 10*time.Minute, func() error { // pages of this kind are the last to be prepared
 		var broad usage.Summary
 		asked := time.Now()
-		daemons[1].API(t, "GET", "/api/v1/usage/summary?since=30d&prepared=true&engine=trino", nil, &broad)
+		daemons[1].API(t, "GET", "/api/v1/usage/summary?since=30d&prepared=true&table=iceberg.db.t2", nil, &broad)
 		if !broad.Coverage.To.Before(asked) {
-			time.Sleep(20 * time.Second)
+			time.Sleep(5 * time.Second)
 			return errors.New("the usage pages have not been prepared")
 		}
 		return nil

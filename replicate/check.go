@@ -173,7 +173,7 @@ func (c *checker) compareSnapshots(ctx context.Context) error {
 			continue
 		}
 		c.report.Snapshots++
-		if ours.SequenceNumber != theirs.SequenceNumber || ours.TimestampMs != theirs.TimestampMs {
+		if firstSequenceOf(ours) != firstSequenceOf(&theirs) || ours.TimestampMs != theirs.TimestampMs {
 			c.differ("snapshot %d has another sequence number or timestamp", ours.SnapshotID)
 		}
 		faults, err := copied.Check(ctx, ours, &theirs)

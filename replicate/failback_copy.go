@@ -294,8 +294,7 @@ func (h *handback) repoint(ctx context.Context, want table.Metadata, location st
 	if err == nil {
 		_, err = h.primary.Update(ctx, commit.requirements, commit.updates)
 	}
-	// It refuses snapshots whose sequence numbers the uncopied commits have used, and may call that a conflict.
-	// Repoint looks once more at whether the table has moved.
+	// The last resort, as for a sync. Repoint looks once more at whether the table has moved.
 	if !errors.Is(err, lake.ErrRefused) && !errors.Is(err, lake.ErrConflict) && !errors.Is(err, errInexpressible) {
 		return err
 	}

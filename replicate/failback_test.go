@@ -105,6 +105,43 @@ func TestFailbackCopiesWhatChangedAndKeepsWhatWasNotCopied(t *testing.T) {
 	}
 }
 
+// TestFailbackByACommit has the old primary in a catalog that takes no metadata file, as some REST servers do not.
+func TestFailbackByACommit(t *testing.T) {
+	t.Parallel()
+	for _, version := range []int{1, 2, 3} {
+		t.Run(fmt.Sprint("v", version), func(t *testing.T) {
+			f := newFixture(t)
+			primary := f.orders(version)
+			promoted, r := f.failOver(primary, false)
+			for i := range 3 {
+				primary.Append(order(30 + i))
+			}
+			before := primary.Rows()
+			promoted.Append(order(40))
+			if version > 1 {
+				promoted.DeleteEqual(laketest.Row{"id": 40, "ts": order(40)["ts"], "price": order(40)["price"]})
+				promoted.Append(order(40))
+			}
+			want := promoted.Rows()
+			f.Faults.Before(func(c laketest.Call) error {
+				if c.Op == "Repoint" && c.Target == primary.Name.String() {
+					return errors.ErrUnsupported
+				}
+				return nil
+			})
+			done := f.failBack(promoted)
+			primary.CheckRows(want)
+			if got := primary.RowsAt(primary.Load().Head(done.Uncopied[0].Tag).SnapshotID); !slices.Equal(got, before) {
+				t.Errorf("the tag has %v, want %v", got, before)
+			}
+			f.check(r, DepthRows, Consistent, "")
+			primary.Append(order(41))
+			f.sync(r)
+			promoted.CheckRows(primary.Rows())
+		})
+	}
+}
+
 // split returns a table and its promoted copy, each with a row that the other lacks.
 func (f *fixture) split() (primary, promoted *laketest.Table) {
 	primary = f.Table("db.t", "id long")

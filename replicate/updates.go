@@ -1,13 +1,17 @@
 package replicate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"github.com/sastrugi/sastrugi/lake"
 )
 
 // step is one commit in the protocol of a REST catalog, which takes changes and not a metadata file.
@@ -55,12 +59,37 @@ func planSteps(have, want table.Metadata, each bool) ([]step, error) {
 // planMerge returns the one commit that takes a table which is no replica from have to want.
 func planMerge(have, want table.Metadata) (step, error) {
 	updates, err := structureUpdates(have, want)
+	last := have.LastSequenceNumber()
 	for _, s := range addedSnapshots(have, want) {
+		if s.SequenceNumber > 0 && s.SequenceNumber <= last {
+			s = renumbered(s, last+1)
+		}
+		last = max(last, s.SequenceNumber)
 		updates = append(updates, table.NewAddSnapshotUpdate(&s))
 	}
 	before, final := outlineOf(have, true), outlineOf(want, true)
 	updates = slices.Concat(updates, statisticsUpdates(have, want), before.updatesTo(final))
 	return step{before.requirements(), append(updates, table.NewSetPropertiesUpdate(final.Properties))}, err
+}
+
+// firstSequenceKey, in a snapshot's summary, holds the sequence number that it was committed with, if it has another now.
+const firstSequenceKey = "sastrugi.first-sequence-number"
+
+// renumbered returns a snapshot under a later sequence number, since a catalog takes none that the table has used. It reads the
+// same rows: deletes apply by the numbers in its manifests, which stay below those of every later commit.
+func renumbered(s table.Snapshot, sequence int64) table.Snapshot {
+	summary := table.Summary{Operation: table.OpOverwrite, Properties: map[string]string{}}
+	if s.Summary != nil {
+		summary.Operation = s.Summary.Operation
+		maps.Copy(summary.Properties, s.Summary.Properties)
+	}
+	summary.Properties[firstSequenceKey] = firstSequenceOf(&s)
+	s.SequenceNumber, s.Summary = sequence, &summary
+	return s
+}
+
+func firstSequenceOf(s *table.Snapshot) string {
+	return cmp.Or(lake.SummaryOf(s, firstSequenceKey), strconv.FormatInt(s.SequenceNumber, 10))
 }
 
 // addedSnapshots returns the new snapshots, oldest first. A catalog adds up row ids from the snapshots that it is
@@ -72,7 +101,7 @@ func addedSnapshots(have, want table.Metadata) []table.Snapshot {
 	next := have.NextRowID()
 	for i, s := range added {
 		if s.FirstRowID != nil && s.AddedRows != nil {
-			end := *s.FirstRowID + *s.AddedRows
+			end := max(next, *s.FirstRowID+*s.AddedRows)
 			if i == len(added)-1 {
 				end = want.NextRowID()
 			}

@@ -24,8 +24,9 @@ const (
 	summaryInterval = 15 * time.Minute
 	// unreadInterval is longer, since finding what is unread looks at every table.
 	unreadInterval = 6 * time.Hour
-	// broadInterval is that of the pages of one team, user or other key that has a large log of its own.
+	// broadInterval is that of the pages of one team, user or other key that has at least broadQueries.
 	broadInterval = time.Hour
+	broadQueries  = 25_000
 	// broadPages is how many of those are kept ready, the largest first.
 	broadPages = 12
 	// largeLog is the number of rows from which summing up the log would keep a page waiting.
@@ -185,5 +186,5 @@ func (s *Service) prepareAll(ctx context.Context) error {
 	for _, period := range pagePeriods {
 		err = errors.Join(err, s.summaryPage(period).prepare(ctx), s.unreadPage(period).prepare(ctx))
 	}
-	return errors.Join(err, s.prepareBroad(ctx, largeLog))
+	return errors.Join(err, s.prepareBroad(ctx, broadQueries))
 }
