@@ -149,37 +149,50 @@ func (s *Service) trimAll(ctx context.Context, t *lake.Table, files *lake.Files,
 		return err
 	}
 	defer session.Close()
-	for _, f := range plan.mixed {
-		trimmed, err := trim(ctx, session, t, files, f, plan, req.DryRun)
+	for i := range plan.mixed {
+		path := plan.mixed[i].FilePath()
+		trimmed, err := trim(ctx, session, t, files, plan.mixed[i], plan, req.DryRun)
 		if errors.Is(err, lake.ErrConflict) {
-			trimmed, err = trimAfresh(ctx, session, t, f.FilePath(), plan)
+			// The first commit after an upgrade to version 3, ours too, gives every file its row ids.
+			if t, files, err = refreshed(ctx, t, plan.mixed[i:]); err == nil {
+				trimmed, err = trim(ctx, session, t, files, plan.mixed[i], plan, req.DryRun)
+			}
 		}
 		if err != nil {
-			return fmt.Errorf("remove the old rows of %s: %w", f.FilePath(), err)
+			return fmt.Errorf("remove the old rows of %s: %w", path, err)
 		}
 		if trimmed {
-			result.Rewritten = append(result.Rewritten, f.FilePath())
+			result.Rewritten = append(result.Rewritten, path)
 		}
 	}
 	return nil
 }
 
-// trimAfresh trims a file as the table lists it now. The first commit after an upgrade to version 3, ours too, gives every
-// file its row ids.
-func trimAfresh(ctx context.Context, session *duck.Session, t *lake.Table, path string, plan ttlPlan) (bool, error) {
+// refreshed returns the newest version of a table and its files, and replaces each of pending by its entry there.
+// It is a conflict if the schema has changed, or if one of them has left the table.
+func refreshed(ctx context.Context, t *lake.Table, pending []lake.File) (*lake.Table, *lake.Files, error) {
 	now, err := t.Refresh(ctx)
 	if err != nil {
-		return false, err
+		return nil, nil, err
+	}
+	if now.Metadata.CurrentSchema().ID != t.Metadata.CurrentSchema().ID {
+		return nil, nil, lake.ErrConflict
 	}
 	files, err := now.Files(ctx, now.Head(""))
 	if err != nil {
-		return false, err
+		return nil, nil, err
 	}
-	at := slices.IndexFunc(files.Data, func(f lake.File) bool { return f.FilePath() == path })
-	if at < 0 || now.Metadata.CurrentSchema().ID != t.Metadata.CurrentSchema().ID {
-		return false, lake.ErrConflict
+	live := make(map[string]lake.File, len(files.Data))
+	for _, f := range files.Data {
+		live[f.FilePath()] = f
 	}
-	return trim(ctx, session, now, files, files.Data[at], plan, false)
+	for i, f := range pending {
+		var found bool
+		if pending[i], found = live[f.FilePath()]; !found {
+			return nil, nil, fmt.Errorf("%w: %s has left the table", lake.ErrConflict, f.FilePath())
+		}
+	}
+	return now, files, nil
 }
 
 // trim reports whether a file has live rows that are too old, and unless dryRun writes it again without them.

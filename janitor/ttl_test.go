@@ -61,9 +61,20 @@ func TestTTLMakesTheFirstCommitsAfterAnUpgrade(t *testing.T) {
 	tb.Append(row{"id": 1, "ts": daysAgo(40)}, row{"id": 2, "ts": daysAgo(5)})
 	tb.Append(row{"id": 3, "ts": daysAgo(40)}, row{"id": 4, "ts": daysAgo(5)})
 	tb.Append(row{"id": 5, "ts": daysAgo(50)})
+	tb.Append(row{"id": 6, "ts": daysAgo(40)}, row{"id": 7, "ts": daysAgo(5)})
 	tb.Update(table.NewUpgradeFormatVersionUpdate(3))
+	h.Faults.Calls()
 	h.clean(tb, Policy{TTL: age(30 * day), TTLColumn: "ts"})
-	wantSame(t, "ids", tb.Ints("id"), 2, 4)
+	written := 0
+	for _, call := range h.Faults.Calls() {
+		if call.Op == "Write" && strings.HasPrefix(call.Target, tb.Load().DataDir()) {
+			written++
+		}
+	}
+	wantSame(t, "ids", tb.Ints("id"), 2, 4, 7)
+	if written != 4 { // only the first attempt is lost
+		t.Errorf("%d data files were written for 3", written)
+	}
 }
 
 // Age comes from the rows and the clock alone, so a commit of ours between two runs changes nothing.
