@@ -2,6 +2,7 @@ package rows
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/apache/iceberg-go"
 
@@ -29,6 +30,9 @@ func (s *deleteSet) checkUUIDKeys(d, data lake.File) error {
 // checkNestedKeys refuses a key in a struct that also holds an identity partition's null. Iceberg Java builds the struct
 // around the partition's value even where it is null, and then no longer matches it with the delete of a null struct.
 func (s *deleteSet) checkNestedKeys(t *lake.Table, d, data lake.File) error {
+	if !slices.ContainsFunc(d.EqualityFieldIDs(), func(id int) bool { return len(s.keys[id]) > 1 }) {
+		return nil
+	}
 	spec := t.Metadata.PartitionSpecByID(int(data.SpecID()))
 	if spec == nil {
 		return nil
