@@ -17,6 +17,9 @@ const (
 	fixedMemory = 80 << 20
 )
 
+// twoPassMemory is the least cap under which the input and the output are read side by side.
+const twoPassMemory = 1 << 30
+
 func (j *job) withSession(ctx context.Context, do func() error) (err error) {
 	if j.Session != nil {
 		return do()
@@ -39,8 +42,13 @@ func (j *job) withSession(ctx context.Context, do func() error) (err error) {
 // frugally runs a pass that only reads. Each of DuckDB's threads holds 2,048 rows at a time, however long they are.
 // So if memory runs out, the pass runs again on one thread, with the whole cap: nothing else needs any by then.
 func (j *job) frugally(ctx context.Context, read func() error) error {
-	if err := read(); !duck.OutOfMemory(err) || j.limit == 0 {
-		return err
+	return j.retryFrugally(ctx, read(), read)
+}
+
+// retryFrugally is the rest of frugally, for a pass whose first run gave an outcome. No other pass may be running.
+func (j *job) retryFrugally(ctx context.Context, outcome error, read func() error) error {
+	if !duck.OutOfMemory(outcome) || j.limit == 0 {
+		return outcome
 	}
 	set := func(ctx context.Context, threads int, memory int64) error {
 		return j.Session.Exec(ctx, fmt.Sprintf("SET GLOBAL threads = %d; SET GLOBAL memory_limit = '%dB'", threads, memory))

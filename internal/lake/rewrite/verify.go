@@ -35,18 +35,29 @@ func (j *job) sum(ctx context.Context, input rows.Relation) (sum rowsum.Sum, err
 
 // verify reads written files back from the store, as any reader would. One pass takes their checksum and proves
 // their manifest entries. Output that is too large is refused first, unread.
-func (j *job) verify(ctx context.Context, written []iceberg.DataFile, want rowsum.Sum) error {
+func (j *job) verify(ctx context.Context, written []iceberg.DataFile, input inputSum) error {
 	if size := countBytes(j.written); j.MaxBytes > 0 && size > j.MaxBytes {
+		_, _ = input() // it must end, whatever it finds
 		return fmt.Errorf("%w: %s would replace %s", ErrGrew, units.Bytes(size), units.Bytes(countBytes(j.Data)))
 	}
 	j.meter.enter(Verifying)
+	if j.limit < twoPassMemory {
+		if _, err := input(); err != nil {
+			return err
+		}
+	}
 	pass := rowproof.Pass{Sums: rowsum.Aggregates(rowsum.Hasher{}.Row(rowsum.Columns(j.table)...))}
 	var faults []figures.Fault
 	var totals []uint64
-	err := j.frugally(ctx, func() (err error) {
+	read := func() (err error) {
 		faults, totals, err = pass.Run(ctx, j.Session, j.table, written)
 		return err
-	})
+	}
+	outcome := read()
+	want, err := input()
+	if err == nil {
+		err = j.retryFrugally(ctx, outcome, read)
+	}
 	if err != nil {
 		return err
 	}

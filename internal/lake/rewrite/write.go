@@ -13,7 +13,6 @@ import (
 	"sync"
 
 	"github.com/apache/iceberg-go"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/sastrugi/sastrugi/internal/duck"
 	"github.com/sastrugi/sastrugi/internal/lake/rowsum"
@@ -59,8 +58,13 @@ func split(data []lake.File, currentSpec int) (parts []part) {
 
 func (j *job) rewrite(ctx context.Context) error { return j.eachPart(ctx, j.writePart) }
 
-// partWriter writes a part's rows, and returns the Sum that the files must have. It may return files with an error.
-type partWriter func(context.Context, part, rows.WriteOptions) ([]iceberg.DataFile, rowsum.Sum, error)
+// partWriter writes a part's rows. It may return files with an error. Without one, the caller must call the inputSum.
+type partWriter func(context.Context, part, rows.WriteOptions) ([]iceberg.DataFile, inputSum, error)
+
+// inputSum waits for the Sum that a part's new files must have. It may be called more than once.
+type inputSum func() (rowsum.Sum, error)
+
+func known(sum rowsum.Sum) inputSum { return func() (rowsum.Sum, error) { return sum, nil } }
 
 // eachPart writes and verifies one part after the other.
 func (j *job) eachPart(ctx context.Context, write partWriter) error {
@@ -87,54 +91,77 @@ func (j *job) eachPart(ctx context.Context, write partWriter) error {
 	return nil
 }
 
-func (j *job) writePart(ctx context.Context, p part, o rows.WriteOptions) (written []iceberg.DataFile, want rowsum.Sum, err error) {
+func (j *job) writePart(ctx context.Context, p part, o rows.WriteOptions) (written []iceberg.DataFile, want inputSum, err error) {
 	input, err := rows.Read(ctx, j.Session, j.table, j.files, p.data, rows.ReadOptions{WithLineage: o.WithLineage})
 	if err != nil {
-		return nil, rowsum.Sum{}, err
+		return nil, nil, err
 	}
-	defer input.Close()
 	o.Progress = func(rows int64) { j.meter.current.Add(rows) }
+	var taken inputSum
 	if j.Keep == "" {
-		written, want, err = j.move(ctx, input, o)
+		written, taken, err = j.move(ctx, input, o)
 	} else {
 		input.SQL, input.Exact = "SELECT * FROM ("+input.SQL+") WHERE "+j.Keep, false
 	}
 	if j.Keep != "" || errors.Is(err, rows.ErrNeedsWrite) {
 		j.meter.current.Store(0)
-		written, want, err = j.encode(ctx, input, o)
+		var sum rowsum.Sum
+		written, sum, err = j.encode(ctx, input, o)
+		taken = known(sum)
+		input.Close() // its scratch disk is free for the reading back
 	}
-	// Metadata gives a count that owes nothing to DuckDB.
-	if err == nil && (want.Rows > input.Rows || input.Exact && want.Rows != input.Rows) {
-		err = fmt.Errorf("%w: %d rows were read, where the manifests and position deletes leave %d", ErrMismatch, want.Rows, input.Rows)
+	if err != nil {
+		input.Close()
+		return written, nil, err
 	}
-	return written, want, err
+	return written, sync.OnceValues(func() (rowsum.Sum, error) {
+		defer input.Close()
+		sum, err := taken()
+		// Metadata gives a count that owes nothing to DuckDB.
+		if err == nil && (sum.Rows > input.Rows || input.Exact && sum.Rows != input.Rows) {
+			err = fmt.Errorf("%w: %d rows were read, where the manifests and position deletes leave %d", ErrMismatch, sum.Rows, input.Rows)
+		}
+		return sum, err
+	}), nil
 }
 
-// move takes the input's Sum while the files go to the store, which leaves cores idle, if it may use them all.
-// Equality deletes are a join, though, which may need all the memory.
-func (j *job) move(ctx context.Context, input rows.Relation, o rows.WriteOptions) (written []iceberg.DataFile, want rowsum.Sum, err error) {
-	g, summing := errgroup.WithContext(ctx)
+// move begins the input's Sum as the files start for the store, if it may use all cores. The Sum then fills those that
+// the writing and the reading back leave idle. Equality deletes are a join, though, which may need all the memory.
+func (j *job) move(ctx context.Context, input rows.Relation, o rows.WriteOptions) ([]iceberg.DataFile, inputSum, error) {
 	if j.Session.Threads() < runtime.GOMAXPROCS(0) || !input.Exact {
-		g.SetLimit(1)
+		written, err := rows.Move(ctx, j.Session, j.table, input, o)
+		if err != nil {
+			return nil, nil, err
+		}
+		sum, err := j.sum(ctx, input)
+		return written, known(sum), err
 	}
-	storing := make(chan struct{})
-	begin, report := sync.OnceFunc(func() { close(storing) }), o.Progress
+	summing, stop := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	var sum rowsum.Sum
+	var sumErr error
+	take := func() (err error) {
+		sum, err = rowsum.Of(summing, j.Session, j.table, input.SQL)
+		return err
+	}
+	begin, report := sync.OnceFunc(func() { running.Go(func() { sumErr = take() }) }), o.Progress
 	o.Progress = func(rows int64) {
 		begin()
 		report(rows)
 	}
-	g.Go(func() (err error) {
-		defer begin()
-		written, err = rows.Move(summing, j.Session, j.table, input, o)
-		return err
-	})
-	g.Go(func() (err error) {
-		<-storing
-		want, err = j.sum(summing, input)
-		return err
-	})
-	err = g.Wait()
-	return written, want, err
+	written, err := rows.Move(ctx, j.Session, j.table, input, o)
+	if err != nil {
+		stop()
+		running.Wait()
+		return nil, nil, err
+	}
+	begin()
+	return written, func() (rowsum.Sum, error) {
+		defer stop()
+		running.Wait()
+		err := j.retryFrugally(ctx, sumErr, take)
+		return sum, err
+	}, nil
 }
 
 // encode has DuckDB decode, sort and encode whole rows.
@@ -177,7 +204,7 @@ func (j *job) adopt(ctx context.Context, paths []string) error {
 		return err
 	}
 	j.meter.finish(j.Data)
-	return j.verify(ctx, j.written, want)
+	return j.verify(ctx, j.written, known(want))
 }
 
 // layout returns the group's layout, bound to the current schema, with the table's sort order if it has no order of its own.
