@@ -5,7 +5,6 @@ package interop
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -18,13 +17,12 @@ import (
 	"github.com/sastrugi/sastrugi/lake/storage"
 )
 
-// Tables without lists and maps are encoded by our own code, so both engines must find each type in its pages.
-func TestRewriteOfFlatTablesOnSparkAndTrino(t *testing.T) {
+// Moved columns are encoded by our own code, so both engines must find each type in its pages.
+func TestRewriteByMovingColumnsOnSparkAndTrino(t *testing.T) {
 	l, spark, s := newOptimizerLake(t), engines.Spark(t), engines.Configure(t, engines.Config(t))
-	flat := slices.DeleteFunc(slices.Clone(rewriteColumns), func(c rewriteColumn) bool { return strings.Contains(c.typ, "<") })
 	columns, values := "id long not null, noise string", "id, md5(id::VARCHAR) AS noise"
 	var want []string
-	for _, c := range flat {
+	for _, c := range rewriteColumns {
 		columns, want = columns+", "+c.name+" "+c.typ, append(want, c.name+"|2000|0", c.name+"|2000|1")
 		values += fmt.Sprintf(", CASE id %% 3 WHEN 0 THEN CAST(%s AS %s) WHEN 1 THEN CAST(%s AS %[2]s) END AS %[4]s",
 			c.duck[0], duck.Type(laketest.Schema(t, "c "+c.typ).Field(0).Type), c.duck[1], c.name)
@@ -33,7 +31,7 @@ func TestRewriteOfFlatTablesOnSparkAndTrino(t *testing.T) {
 	s.CLI(t, "optimize", types, "--sort", "noise")
 	findAll := func(dialect func(rewriteColumn) [2]string) string {
 		var parts []string
-		for _, c := range flat {
+		for _, c := range rewriteColumns {
 			for _, value := range cmp.Or(dialect(c), c.duck) {
 				parts = append(parts, fmt.Sprintf("SELECT '%[1]s', count(*), max(id %% 3) FROM %[2]s WHERE %[1]s = %[3]s", c.name, types, value))
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -27,7 +28,7 @@ var ErrNeedsWrite = errors.New("the rows must be decoded and encoded again")
 // Move is a faster Write for the files that Read gave as rel, all of o.Partition, if they have the table's current
 // columns. It works on pages and stored values, and never makes rows of them.
 func Move(ctx context.Context, sess *duck.Session, t *lake.Table, rel Relation, o WriteOptions) ([]iceberg.DataFile, error) {
-	if len(rel.files) == 0 || o.WithLineage || o.Partition == nil {
+	if len(rel.files) == 0 || o.WithLineage != rel.lineage || o.Partition == nil {
 		return nil, ErrNeedsWrite
 	}
 	files, err := move(ctx, sess, t, rel, o)
@@ -45,22 +46,41 @@ func move(ctx context.Context, sess *duck.Session, t *lake.Table, rel Relation, 
 	if err != nil {
 		return nil, err
 	}
-	encoding, err := pageEncoding(t.Metadata.Properties())
+	if err := w.startMover(sess); err != nil {
+		return nil, err
+	}
+	dir, err := sess.Scratch()
 	if err != nil {
 		return nil, err
 	}
-	p, err := w.gather(ctx, rel.files, sess.Memory()/4)
+	defer os.RemoveAll(dir)
+	lineage, err := pq.NewSpool(dir, 0)
 	if err != nil {
 		return nil, err
 	}
-	encoding.MaxChunk = int(min(sess.Memory()/int64(2*sess.Threads()), max(4*w.RowGroupSize, 16<<20)))
-	w.mover = pq.NewMover(encoding, sess.Threads())
+	defer lineage.Close()
+	p, err := w.gather(ctx, rel.files, sess.Memory()/4, lineage)
+	if err != nil {
+		return nil, err
+	}
 	if len(o.OrderBy) == 0 && o.Cut == "" && rel.Exact && !p.mixed {
 		if files, err := w.stitch(ctx, sess, rel.files, *p); !errors.Is(err, ErrNeedsWrite) {
 			return files, err
 		}
 	}
-	return w.shuffle(ctx, sess, rel, p)
+	return w.shuffle(ctx, sess, rel, p, dir)
+}
+
+// startMover lets the writer encode pages of its own, within the session's cores and memory.
+func (w *writer) startMover(sess *duck.Session) error {
+	encoding, err := pageEncoding(w.table.Metadata.Properties())
+	if err != nil {
+		return err
+	}
+	encoding.MaxChunk = int(min(sess.Memory()/int64(2*sess.Threads()), max(4*w.RowGroupSize, 16<<20)))
+	encoding.MaxSlots = int(2 * chunkSlots(sess))
+	w.mover = pq.NewMover(encoding, sess.Threads())
+	return nil
 }
 
 // stitch strings compressed pages together into larger row groups. It decodes only the columns that have dictionaries
@@ -109,7 +129,8 @@ func withoutDeleted(groups []rowGroup, files []*piece) (live []rowGroup) {
 }
 
 // gather returns the row groups of files that are all alike and fit the table, if their footers fit in memory.
-func (w *writer) gather(ctx context.Context, files []*piece, memory int64) (*partition, error) {
+// If the rows have lineage, it is written out in full, to a spool.
+func (w *writer) gather(ctx context.Context, files []*piece, memory int64, lineage *pq.Spool) (*partition, error) {
 	name, err := codec(w.table.Metadata.Properties())
 	if err != nil {
 		return nil, err
@@ -125,6 +146,9 @@ func (w *writer) gather(ctx context.Context, files []*piece, memory int64) (*par
 	var last *pq.Source
 	for _, f := range files {
 		src, err := openLocal(ctx, f.local)
+		if err == nil && w.WithLineage {
+			src, err = w.withLineage(ctx, src, f.file, lineage)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -141,6 +165,24 @@ func (w *writer) gather(ctx context.Context, files []*piece, memory int64) (*par
 		p.add(src, 0)
 	}
 	return p, nil
+}
+
+// withLineage gives a file the lineage columns, with the values that its rows inherit wherever it stores none.
+func (w *writer) withLineage(ctx context.Context, src *pq.Source, f lake.File, spool *pq.Spool) (*pq.Source, error) {
+	own := len(w.stored) - len(lineageFields())
+	shape, err := pq.ConformExactly(src, w.stored[:own])
+	if err != nil {
+		return nil, ErrNeedsWrite
+	}
+	var columns []pq.Inherited
+	for _, field := range w.stored[own:] {
+		column := pq.Inherited{Field: field, First: inheritedLineage(w.table, f, field.ID)}
+		if field.ID == iceberg.RowIDFieldID {
+			column.Step = 1
+		}
+		columns = append(columns, column)
+	}
+	return w.mover.Widen(ctx, src, shape, columns, spool)
 }
 
 // Import makes data files of o.Partition out of plain Parquet files that another engine wrote, whose columns are

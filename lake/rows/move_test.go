@@ -114,14 +114,9 @@ func TestMoveEqualsWrite(t *testing.T) {
 }
 
 func TestMoveLeavesToWriteWhatItCannotDo(t *testing.T) {
-	const noise = "SELECT md5(i::VARCHAR) || repeat('x', %d) s, [i] l FROM range(%d) t(i)"
+	const noise = "SELECT md5(i::VARCHAR) || repeat('x', %d) s FROM range(%d) t(i)"
 	sorted := WriteOptions{OrderBy: []string{"s"}}
-	f := newFixture(t, "s string, l list<long>")
-	f.write(fmt.Sprintf(noise, 0, 5000), WriteOptions{})
-	if _, err := f.move(sorted); !errors.Is(err, ErrNeedsWrite) {
-		t.Errorf("a list: %v", err)
-	}
-	f = newFixture(t, "s string")
+	f := newFixture(t, "s string")
 	f.write(fmt.Sprintf(noise, 17<<20, 1)+" UNION ALL "+fmt.Sprintf(noise, 0, 5000), WriteOptions{})
 	if _, err := f.move(sorted); !errors.Is(err, ErrNeedsWrite) {
 		t.Errorf("a value of 17 MiB: %v", err)
@@ -144,13 +139,15 @@ func TestMoveLeavesToWriteWhatItCannotDo(t *testing.T) {
 }
 
 func TestMoveOfAColumnLargerThanMemory(t *testing.T) {
-	f := newFixture(t, "id long, k long, s string", laketest.Property("write.parquet.compression-codec", "snappy"))
-	f.write("SELECT i AS id, nullif(hash(i) % 50, 7) AS k, repeat(md5(i::VARCHAR), 32) AS s FROM range(70000) t(i)", WriteOptions{RowGroupSize: 1 << 19})
+	f := newFixture(t, "id long, k long, s list<string>", laketest.Property("write.parquet.compression-codec", "snappy"))
+	f.write("SELECT i AS id, nullif(hash(i) % 50, 7) AS k, [repeat(md5(i::VARCHAR), 16), NULL, repeat(md5(i || 'x'), 48)][:i % 4] AS s FROM range(90000) t(i)", WriteOptions{RowGroupSize: 1 << 19})
 	f.DeleteEqual(row{"k": 3})
 	f.sess = must[*duck.Session](t)(duck.Open(t.Context(), duck.Options{Memory: duck.MinMemory}))
 	t.Cleanup(func() { f.sess.Close() })
-	for _, terms := range [][]string{{"k", "id"}, {"id DESC"}} { // the second leaves most batches out of each segment
+	// The second order leaves most batches out of each segment, and without one each batch is a segment.
+	for _, terms := range [][]string{{"k", "id"}, {"id DESC"}, nil} {
 		moved := must[[]iceberg.DataFile](t)(f.move(WriteOptions{OrderBy: terms, RowGroupSize: 1 << 19}))
+		terms = append(terms, "id")
 		const digest = "SELECT count(*) n, sum(hash(place, id, k, h)) h FROM (SELECT %s AS place, id, k, h FROM %s)"
 		f.check(fmt.Sprintf(digest, "file_row_number + 1", "(SELECT id, k, hash(s) h, file_row_number FROM "+duck.Parquet(localPath(moved[0]))+")"),
 			f.texts(fmt.Sprintf(digest, "row_number() OVER (ORDER BY "+strings.Join(terms, ", ")+")", "(SELECT id, k, hash(s) h FROM ("+f.read(ReadOptions{}).SQL+"))"))...)

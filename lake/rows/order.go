@@ -15,19 +15,21 @@ import (
 type order struct {
 	file    *pq.Source
 	numbers pq.Numbers
-	ends    []int // the place at which each new row group ends
+	ends    []int          // the place at which each new row group ends
+	cutEnds map[uint64]int // and at which each value of the cut does
 }
 
-// arrange has DuckDB work out the order, for which it reads only the keys. No new row group has over groupRows rows.
-func (w *writer) arrange(ctx context.Context, sess *duck.Session, rel Relation, path string, groupRows int64) (o order, err error) {
+// arrange has DuckDB work out the order, for which it reads only the keys. No new row group has over groupRows rows,
+// or rows with different values of cut, an expression that may be empty.
+func (w *writer) arrange(ctx context.Context, sess *duck.Session, rel Relation, path, cut string, groupRows int64) (o order, err error) {
 	numbered, err := rel.numbered(ctx)
 	if err != nil {
 		return o, err
 	}
 	number := "CAST(" + sqlquote.Ident(numberColumn) + " AS UINTEGER)" // short keys sort much faster
 	columns := number
-	if w.Cut != "" {
-		columns += ", CAST(" + w.Cut + " AS BIGINT)"
+	if cut != "" {
+		columns += ", CAST(" + cut + " AS BIGINT)"
 	}
 	err = sess.Exec(ctx, fmt.Sprintf("COPY (SELECT %s FROM (%s) ORDER BY %s) TO %s (FORMAT parquet, COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 0)",
 		columns, numbered, strings.Join(append(slices.Clone(w.OrderBy), number), ", "), duck.String(path)))
@@ -40,7 +42,7 @@ func (w *writer) arrange(ctx context.Context, sess *duck.Session, rel Relation, 
 		return o, err
 	}
 	var cuts []int
-	if w.Cut != "" {
+	if cut != "" {
 		if cuts, err = o.cuts(); err != nil {
 			return o, err
 		}
@@ -55,10 +57,11 @@ func (w *writer) arrange(ctx context.Context, sess *duck.Session, rel Relation, 
 	return o, nil
 }
 
-// cuts returns the places at which the Cut changes.
+// cuts returns the places at which the cut changes, and fills in cutEnds.
 func (o *order) cuts() (places []int, err error) {
 	var place int
 	var cut uint64
+	o.cutEnds = map[uint64]int{}
 	for g := range o.file.Groups() {
 		values, err := o.numbers.Read(o.file, g, 1)
 		if err != nil {
@@ -66,11 +69,15 @@ func (o *order) cuts() (places []int, err error) {
 		}
 		for _, now := range values {
 			if now != cut {
+				if place > 0 {
+					o.cutEnds[cut] = place
+				}
 				cut, places = now, append(places, place)
 			}
 			place++
 		}
 	}
+	o.cutEnds[cut] = place
 	return places, nil
 }
 

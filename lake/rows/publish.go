@@ -32,7 +32,7 @@ type writer struct {
 	fields []iceberg.NestedField // the columns of a file, as the table names them
 	stored []iceberg.NestedField // the same, as the file names them
 	places []int                 // indexes into those, in the order that a row group holds them
-	mover  *pq.Mover             // if the rows come from files that it can work on
+	mover  *pq.Mover             // if there is memory for it
 }
 
 // partition is the row groups of one partition, in order.

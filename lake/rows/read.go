@@ -38,7 +38,8 @@ type Relation struct {
 	Rows  int64
 	Exact bool
 
-	files []*piece // if the rows are the live ones of these files, with all their columns
+	files   []*piece // if the rows are the live ones of these files, with all their columns
+	lineage bool     // and with their lineage
 	// numbered is SQL with numberColumn, which counts the rows of the files from 0.
 	numbered func(context.Context) (string, error)
 	close    func() error
@@ -172,8 +173,8 @@ func (r *reader) read(ctx context.Context, data []lake.File) (Relation, error) {
 		return Relation{}, err
 	}
 	rel, err := r.relation(ctx, pieces)
-	if len(r.extraFields()) == 0 && r.options.Columns == nil {
-		rel.files = pieces
+	if o := r.options; o.Columns == nil && len(r.fields) > 0 && !o.WithPath && !o.WithPosition {
+		rel.files, rel.lineage = pieces, o.WithLineage
 	}
 	return rel, err
 }

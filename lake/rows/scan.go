@@ -128,21 +128,25 @@ func (s *scan) addColumn(f iceberg.NestedField) error {
 // lineage gives the value that a row carries, or else the one that it inherits from its file.
 func (s *scan) lineage(f iceberg.NestedField) (string, error) {
 	inherited := s.perFile(f.Type, func(p *piece) string {
-		switch first := p.file.FirstRowID(); {
-		case f.ID != iceberg.RowIDFieldID && s.table.Metadata.Version() >= 3:
-			// Rows from before an upgrade have no id yet. A rewrite must still store this, or Java would take the rewrite's.
-			return itoa(p.file.Sequence)
-		case first == nil:
-			return "NULL"
-		default:
+		if first := inheritedLineage(s.table, p.file, f.ID); first != nil {
 			return itoa(*first)
 		}
+		return "NULL"
 	})
 	if f.ID == iceberg.RowIDFieldID {
 		inherited += " + " + s.position()
 	}
 	stored, err := s.value([]iceberg.NestedField{f})
 	return "coalesce(" + stored + ", " + inherited + ")", err
+}
+
+// inheritedLineage returns the value of a lineage column that a file's first row inherits, or nil if there is none.
+func inheritedLineage(t *lake.Table, f lake.File, id int) *int64 {
+	if id != iceberg.RowIDFieldID && t.Metadata.Version() >= 3 {
+		// Rows from before an upgrade have no id yet. A rewrite must still store this, or Java would take the rewrite's.
+		return &f.Sequence
+	}
+	return f.FirstRowID()
 }
 
 // value reads the last field of a path that starts at a top-level column and leads through structs.

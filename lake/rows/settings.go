@@ -3,6 +3,7 @@ package rows
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +20,7 @@ const (
 	defaultFileSize       = 512 << 20
 	defaultRowGroupSize   = 128 << 20
 	defaultPageSize       = 1 << 20
+	defaultPageRows       = 20_000
 	defaultBloomBytes     = 1 << 20
 	defaultBloomFalseRate = 0.01
 	defaultBoundLength    = 16
@@ -80,6 +82,7 @@ func encodingOptions(props iceberg.Properties) ([]string, error) {
 
 func pageEncoding(props iceberg.Properties) (e pq.Encoding, err error) {
 	e.PageBytes = int(min(positive(props, "write.parquet.page-size-bytes", defaultPageSize), 64<<20))
+	e.PageRows = int(min(positive(props, "write.parquet.page-row-limit", defaultPageRows), math.MaxInt32))
 	e.DictionaryBytes = int(min(positive(props, "write.parquet.dict-size-bytes", 2<<20), 64<<20))
 	name, err := codec(props)
 	if err == nil {

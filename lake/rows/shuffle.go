@@ -3,23 +3,31 @@ package rows
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 
 	"github.com/apache/iceberg-go"
 
 	"github.com/sastrugi/sastrugi/internal/duck"
+	"github.com/sastrugi/sastrugi/internal/sqlquote"
 	"github.com/sastrugi/sastrugi/lake/rows/internal/pq"
 )
 
-// What a row costs besides its values: while its column is in memory, and while its row group is being encoded.
+// What a row costs besides its values while its column is in memory, and a value while its row group is being encoded.
 const (
 	orderBytes    = 8
 	encodingBytes = 40
 )
+
+// chunkSlots is how many values a thread can encode as one chunk, within its share of the memory.
+func chunkSlots(sess *duck.Session) int64 {
+	return sess.Memory() / int64(4*sess.Threads()*encodingBytes)
+}
 
 // minSplit is the least memory for which splitting row groups is better than sorting whole rows.
 const minSplit = 32 << 20
@@ -29,15 +37,17 @@ const minSplit = 32 << 20
 //
 // If a column does not fit in memory it takes two rounds. The first deals each batch of the input out to segments of
 // the output, in order. The second puts each segment together from what the batches gave it.
+// Rows that keep their order need only one round, since each batch then is a segment.
 type shuffler struct {
 	*writer
 	order
 	shape  *pq.Shape
 	input  []pq.Group
 	memory int64
+	spare  int64 // of that, what further columns may take
 }
 
-func (w *writer) shuffle(ctx context.Context, sess *duck.Session, rel Relation, p *partition) ([]iceberg.DataFile, error) {
+func (w *writer) shuffle(ctx context.Context, sess *duck.Session, rel Relation, p *partition, dir string) ([]iceberg.DataFile, error) {
 	s := shuffler{writer: w, shape: p.shape}
 	var stored int64
 	for _, g := range p.groups {
@@ -49,13 +59,13 @@ func (w *writer) shuffle(ctx context.Context, sess *duck.Session, rel Relation, 
 	}
 	// Each thread holds the column of one row group, more than once.
 	w.RowGroupSize = min(w.RowGroupSize, sess.Memory()/int64(8*sess.Threads()))
-	s.memory = sess.Memory() - p.footers - int64(sess.Threads())*(min(w.RowGroupSize, stored)+min(w.groupRows(), rows)*encodingBytes)
-	dir, err := sess.Scratch()
-	if err != nil {
-		return nil, err
+	groupRows, perRow := w.groupRows(), float64(pq.Slots(s.shape, s.input))/float64(rows)
+	if perRow > 1 {
+		groupRows = min(groupRows, max(1, int64(float64(chunkSlots(sess))/perRow)))
 	}
-	defer os.RemoveAll(dir)
-	spare, batches, groupRows := s.memory-s.need(s.input), [][]pq.Group{s.input}, w.groupRows()
+	groupSlots := int64(float64(min(groupRows, rows)) * perRow)
+	s.memory = sess.Memory() - p.footers - int64(sess.Threads())*(min(w.RowGroupSize, stored)+groupSlots*encodingBytes)
+	spare, batches := s.memory-s.need(s.input), [][]pq.Group{s.input}
 	if spare < 0 {
 		// The second round holds at least one new row group, which long values must not make too large.
 		groupRows = min(groupRows, s.rowsIn(s.input, s.memory/2))
@@ -66,24 +76,35 @@ func (w *writer) shuffle(ctx context.Context, sess *duck.Session, rel Relation, 
 			return nil, ErrNeedsWrite
 		}
 	}
-	if s.order, err = w.arrange(ctx, sess, rel, filepath.Join(dir, "order.parquet"), groupRows); err != nil || len(s.ends) == 0 {
+	inOrder, cut := len(w.OrderBy) == 0 && w.Cut == "", w.Cut
+	if inOrder && len(batches) > 1 {
+		cut = batchSQL(batches)
+	}
+	var err error
+	if s.order, err = w.arrange(ctx, sess, rel, filepath.Join(dir, "order.parquet"), cut, groupRows); err != nil || len(s.ends) == 0 {
 		return nil, err
 	}
 	if err := sess.Trim(ctx); err != nil {
 		return nil, err
 	}
-	spool, err := pq.NewSpool(dir, min(spare, 2*stored))
+	spoolMemory := min(spare/2, 2*stored)
+	s.spare = spare - spoolMemory
+	spool, err := pq.NewSpool(dir, spoolMemory)
 	if err != nil {
 		return nil, err
 	}
 	defer spool.Close()
 	var sources []*pq.Source
-	if len(batches) == 1 {
+	switch {
+	case len(batches) == 1:
 		sources = make([]*pq.Source, 1)
 		sources[0], err = s.assemble(ctx, s.input, 0, s.ends, spool, func(number uint32) (uint32, bool) { return number, true })
-	} else {
-		sources, err = s.inTwoRounds(ctx, batches, dir, spool)
+	case inOrder:
+		sources, err = s.batchByBatch(ctx, batches, spool)
 		defer debug.FreeOSMemory() // for the reading back
+	default:
+		sources, err = s.inTwoRounds(ctx, batches, dir, spool)
+		defer debug.FreeOSMemory()
 	}
 	if err != nil {
 		return nil, err
@@ -169,7 +190,36 @@ func (s *shuffler) assemble(ctx context.Context, run []pq.Group, from int, ends 
 	if to.Passing || from > 0 { // memory is short, so garbage must not wait for the heap to double
 		debug.FreeOSMemory()
 	}
-	return s.mover.Shuffle(ctx, s.shape, run, lists, to)
+	return s.mover.Shuffle(ctx, s.shape, run, lists, to, s.spare)
+}
+
+// batchSQL is an expression for the batch that a row lies in.
+func batchSQL(batches [][]pq.Group) string {
+	var sql strings.Builder
+	var end int64
+	for b, batch := range batches {
+		end += countRows(batch)
+		fmt.Fprintf(&sql, " WHEN %s < %d THEN %d", sqlquote.Ident(numberColumn), end, b)
+	}
+	return "CASE" + sql.String() + " END"
+}
+
+// batchByBatch makes the row groups of rows that keep their order, none of which draws on two batches.
+func (s *shuffler) batchByBatch(ctx context.Context, batches [][]pq.Group, out *pq.Spool) (sources []*pq.Source, err error) {
+	var first uint32
+	from, ends := 0, s.ends
+	for b, batch := range batches {
+		if end, hasRows := s.cutEnds[uint64(b)]; hasRows {
+			n := slices.Index(ends, end) + 1
+			src, err := s.assemble(ctx, batch, from, ends[:n], out, func(number uint32) (uint32, bool) { return number - first, true })
+			if err != nil {
+				return nil, err
+			}
+			sources, from, ends = append(sources, src), end, ends[n:]
+		}
+		first += uint32(countRows(batch))
+	}
+	return sources, nil
 }
 
 func (s *shuffler) inTwoRounds(ctx context.Context, batches [][]pq.Group, dir string, out *pq.Spool) (sources []*pq.Source, err error) {

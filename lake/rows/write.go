@@ -105,6 +105,9 @@ func write(ctx context.Context, sess *duck.Session, t *lake.Table, query string,
 	if err != nil {
 		return nil, err
 	}
+	if err := w.startMover(sess); err != nil {
+		return nil, err
+	}
 	return w.publish(ctx, partitions)
 }
 

@@ -202,6 +202,34 @@ func TestRowLineageIsKept(t *testing.T) {
 	}
 }
 
+// Files with rows from before the upgrade, with stored lineage and with none go into one file, without whole rows.
+func TestRowLineageIsKeptInMovedColumns(t *testing.T) {
+	f := newFixture(t, "id long, noise string, tags map<string,long>")
+	add := func(first int) {
+		f.appendSQL(fmt.Sprintf(`SELECT i AS id, sha256(i::VARCHAR) AS noise, if(i %% 5 = 0, NULL, map(['a', 'b'][:i %% 3], [i, NULL][:i %% 3])) AS tags
+			FROM range(%d, %[1]d + 3000) t(i)`, first))
+	}
+	add(0)
+	f.Update(table.NewUpgradeFormatVersionUpdate(3))
+	const lineage = "SELECT [count(_row_id), sum(hash(id, _row_id, _last_updated_sequence_number))] FROM r"
+	for n, order := range []string{"none", "none", "linear(noise)", "linear(id)"} {
+		add(3000 * (n + 1))
+		if n > 0 {
+			f.deleteIDs(int64(n), int64(3000*(n+1)+7))
+		}
+		want := f.query(lineage)
+		f.run(Group{Layout: f.parse(order)})
+		if got := f.query(lineage); got != want {
+			t.Errorf("round %d: lineage %s, want %s", n, got, want)
+		}
+		path, _ := storage.LocalPath(f.checkFiles(1, 0).Data[0].FilePath())
+		writer := f.query("SELECT created_by FROM parquet_file_metadata(" + duck.String(path) + ")")
+		if order != "none" && !strings.HasPrefix(writer, "sastrugi") {
+			t.Errorf("round %d was written by %s", n, writer)
+		}
+	}
+}
+
 func TestSortOrderIDIsSetOnlyForTheDeclaredOrder(t *testing.T) {
 	f := newFixture(t, "id int, x int")
 	f.Append(row{"id": 1, "x": 2}, row{"id": 2, "x": 1})

@@ -42,7 +42,12 @@ final class History {
     columns = new Columns(random);
     int version = Values.pick(random, List.of(1, 2, 2, 2, 3, 3));
     Schema schema = columns.schema(version);
-    table = catalog.createTable(name, schema, PartitionSpec.unpartitioned(), folder + "/table", properties(version, schema));
+    Map<String, String> properties = properties(version, schema);
+    if (seed % 2 == 0) { // files of a few rows then count as large, so that rewrites keep pages and move columns
+      properties.put("write.parquet.row-group-size-bytes", "600");
+      properties.put("write.parquet.page-row-limit", "2");
+    }
+    table = catalog.createTable(name, schema, PartitionSpec.unpartitioned(), folder + "/table", properties);
     writes = new Writes(table, columns, random, random.nextInt(6) == 0 ? folder + "/elsewhere" : null, features);
     for (int n = Values.pick(random, List.of(0, 1, 1, 1, 2, 2, 3)); n > 0; n--) {
       addPartitionField();

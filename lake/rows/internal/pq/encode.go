@@ -39,6 +39,11 @@ type chunk struct {
 	group, column int
 }
 
+func (c chunk) leaf() *schema.Column { return c.Meta.Schema.Column(c.column) }
+
+// slots counts the chunk's values and nulls.
+func (c chunk) slots() int64 { return c.Meta.RowGroups[c.group].Columns[c.column].MetaData.NumValues }
+
 func chunksOf(run []Group, column int) []chunk {
 	chunks := make([]chunk, len(run))
 	for i, g := range run {
@@ -218,15 +223,8 @@ func (c chunk) copyTo(w file.ColumnChunkWriter, rows int64) error {
 func copyRows[T any](r batchReader[T], w file.ColumnChunkWriter, rows int64) error {
 	present := r.Descriptor().MaxDefinitionLevel()
 	err := batches(r, func(values []T, def, rep []int16) error {
-		slots, n := 0, 0
-		for ; slots < len(def) && (rep[slots] != 0 || rows > 0); slots++ {
-			if rep[slots] == 0 {
-				rows--
-			}
-			if def[slots] == present {
-				n++
-			}
-		}
+		slots, n, begun := firstRows(def, rep, present, rows)
+		rows -= begun
 		if slots > 0 {
 			if _, err := w.(batchWriter[T]).WriteBatch(values[:n], def[:slots], rep[:slots]); err != nil {
 				return err
@@ -241,4 +239,17 @@ func copyRows[T any](r batchReader[T], w file.ColumnChunkWriter, rows int64) err
 		return nil
 	}
 	return err
+}
+
+// firstRows counts the slots that end a row already begun or belong to up to so many more, and their values and rows.
+func firstRows(def, rep []int16, present int16, most int64) (slots, values int, rows int64) {
+	for ; slots < len(def) && (rep[slots] != 0 || rows < most); slots++ {
+		if rep[slots] == 0 {
+			rows++
+		}
+		if def[slots] == present {
+			values++
+		}
+	}
+	return slots, values, rows
 }

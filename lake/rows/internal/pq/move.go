@@ -2,11 +2,13 @@ package pq
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
+	"math"
 	"slices"
 	"sync"
-	"unsafe"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
@@ -19,6 +21,9 @@ const createdBy = "sastrugi version 1.0.0 (build 1)"
 
 // ChunkBytes is about what a footer holds in memory for each chunk that Shuffle makes.
 const ChunkBytes = 384
+
+// tooLarge is the footprint of a column whose slots cannot be numbered in 32 bits. No memory holds it.
+const tooLarge = 1 << 50
 
 // Mover makes column chunks out of the values of others, without interpreting them.
 type Mover struct {
@@ -63,20 +68,30 @@ func movable(chunks []chunk) bool {
 	return !slices.ContainsFunc(chunks, func(c chunk) bool { return !c.movable() })
 }
 
-// measure returns where each chunk starts in a vector of them all, and then where they end.
-func measure(chunks []chunk) (rows, heap []int) {
-	rows, heap = make([]int, len(chunks)+1), make([]int, len(chunks)+1)
-	for i, c := range chunks {
-		rows[i+1], heap[i+1] = rows[i]+int(c.Rows(c.group)), heap[i]+c.heapSize()
+// footprint is the memory of a vector of some chunks.
+func footprint(chunks []chunk) int64 {
+	end := measure(chunks)[len(chunks)]
+	if end.slot > math.MaxUint32 {
+		return tooLarge
 	}
-	return rows, heap
+	return int64(vectorBytes(chunks[0].leaf(), end))
 }
 
 // Footprint is the memory that the largest column of some row groups takes, once decoded.
 func Footprint(shape *Shape, run []Group) (most int64) {
+	if len(run) == 0 {
+		return 0
+	}
 	for _, c := range shape.Columns {
-		rows, heap := measure(chunksOf(run, c.source))
-		most = max(most, int64(rows[len(run)]*cellBytes+heap[len(run)]))
+		most = max(most, footprint(chunksOf(run, c.source)))
+	}
+	return most
+}
+
+// Slots counts the values and nulls of the column that has the most. Without lists and maps, there is one in each row.
+func Slots(shape *Shape, run []Group) (most int64) {
+	for _, c := range shape.Columns {
+		most = max(most, int64(measure(chunksOf(run, c.source))[len(run)].slot))
 	}
 	return most
 }
@@ -122,19 +137,19 @@ func (m *Mover) join(run []Group, c Column) (joined []chunk, release func(), err
 
 // sift encodes the rows of some chunks that are not gone as one chunk, which lasts until buffer is used again.
 func (m *Mover) sift(chunks []chunk, gone [][]uint32, t iceberg.Type, dictionary bool, s *scratch, buffer *[]byte) (chunk, error) {
-	rows, heap := measure(chunks)
-	first, n := chunks[0], rows[len(chunks)]
-	s.own = vector{first.Meta.Schema.Column(first.column), sized(s.own.cells, n), sized(s.own.levels, n), sized(s.own.heap, heap[len(chunks)])}
-	v, live := s.own, sized(s.rows, n)[:0]
+	first, places := chunks[0], measure(chunks)
+	end := places[len(chunks)]
+	v, live := s.vector(first.leaf(), end), sized(s.rows, end.row)[:0]
 	for i, c := range chunks {
-		if err := v.load(c, rows[i], heap[i], s); err != nil {
+		if err := v.load(c, places[i], s); err != nil {
 			return chunk{}, err
 		}
-		from := rows[i]
+		from := places[i].row
 		for _, row := range gone[i] {
-			live, from = appendRange(live, from, rows[i]+int(row)), rows[i]+int(row)+1
+			to := places[i].row + int(row)
+			live, from = appendRange(live, from, to), to+1
 		}
-		live = appendRange(live, from, rows[i+1])
+		live = appendRange(live, from, places[i+1].row)
 	}
 	v.dropLevelsIfNoNulls()
 	p := m.packer(v, s, *buffer)
@@ -155,47 +170,76 @@ func appendRange(rows []uint32, from, to int) []uint32 {
 }
 
 // Shuffle makes a row group out of each list of rows, which count from the start of run. It decodes one column at a
-// time, in Footprint bytes. The result is no file, but can be read like one for as long as the spool can.
-func (m *Mover) Shuffle(ctx context.Context, shape *Shape, run []Group, groups [][]uint32, spool *Spool) (*Source, error) {
+// time, in Footprint bytes, or several if they fit in so many spare bytes besides. The result is no file, but can be
+// read like one for as long as the spool can.
+func (m *Mover) Shuffle(ctx context.Context, shape *Shape, run []Group, groups [][]uint32, spool *Spool, spare int64) (*Source, error) {
 	counts := make([]int, len(groups))
 	for g, rows := range groups {
 		counts[g] = len(rows)
 	}
 	out := run[0].Source.blank(spool, 0, counts...)
 	out.Meta.CreatedBy, out.Meta.FileMetaData.Version = new(createdBy), 1
-	memory, free := arena(int(Footprint(shape, run)) + 8)
-	defer free()
-	for _, column := range shape.Columns {
-		chunks := chunksOf(run, column.source)
-		rows, heap := measure(chunks)
-		n := rows[len(run)]
-		v := vector{out.Meta.Schema.Column(column.source), unsafe.Slice((*uint64)(unsafe.Pointer(&memory[0])), n), memory[8*n : 9*n], memory[9*n:]}
-		if err := m.each(ctx, len(chunks), func(i int, s *scratch) error { return v.load(chunks[i], rows[i], heap[i], s) }); err != nil {
-			return nil, err
-		}
-		v.dropLevelsIfNoNulls()
-		err := m.each(ctx, len(groups), func(g int, s *scratch) error {
-			p := m.packer(v, s, s.raw)
-			if spool.Passing {
-				p.Codec = compress.Codecs.Snappy
+
+	// The largest go first, so that the memory of one column does for any later one.
+	sizes := map[int]int64{}
+	for _, c := range shape.Columns {
+		sizes[c.source] = footprint(chunksOf(run, c.source))
+	}
+	columns := slices.SortedStableFunc(slices.Values(shape.Columns), func(a, b Column) int {
+		return cmp.Compare(sizes[b.source], sizes[a.source])
+	})
+	lanes := 1
+	for lanes < min(len(columns), cap(m.workers)) && sizes[columns[lanes].source] <= spare {
+		spare -= sizes[columns[lanes].source]
+		lanes++
+	}
+	var taken atomic.Int64
+	taken.Store(int64(lanes))
+	g, ctx := errgroup.WithContext(ctx)
+	for lane := range lanes {
+		g.Go(func() error {
+			memory, free := arena(int(sizes[columns[lane].source]))
+			defer free()
+			for i := lane; i < len(columns); i = int(taken.Add(1)) - 1 {
+				if err := m.shuffleColumn(ctx, columns[i], run, groups, memory, out, spool); err != nil {
+					return err
+				}
 			}
-			if err := p.pack(groups[g], column.Field.Type, true); err != nil {
-				return err
-			}
-			if s.raw = p.data; spool.Passing {
-				p.stats.Min, p.stats.Max = nil, nil
-			}
-			at := spool.end.Add(int64(len(p.data))) - int64(len(p.data))
-			p.describe(out, g, column.source, at)
-			return spool.writeAt(p.data, at)
+			return nil
 		})
-		if err != nil {
-			return nil, err
-		}
+	}
+	if err := g.Wait(); err != nil {
+		return nil, err
 	}
 	out.size = spool.end.Load()
 	out.Meta.SetSourceFileSize(out.size)
 	return out, nil
+}
+
+func (m *Mover) shuffleColumn(ctx context.Context, column Column, run []Group, groups [][]uint32, memory []byte, out *Source, spool *Spool) error {
+	chunks := chunksOf(run, column.source)
+	places := measure(chunks)
+	v := newVector(chunks[0].leaf(), places[len(chunks)], memory)
+	if err := m.each(ctx, len(chunks), func(i int, s *scratch) error { return v.load(chunks[i], places[i], s) }); err != nil {
+		return err
+	}
+	v.dropLevelsIfNoNulls()
+	return m.each(ctx, len(groups), func(g int, s *scratch) error {
+		p := m.packer(v, s, s.raw)
+		if spool.Passing {
+			p.Codec = compress.Codecs.Snappy
+		}
+		if err := p.pack(groups[g], column.Field.Type, true); err != nil {
+			return err
+		}
+		s.raw = p.data
+		if spool.Passing {
+			p.stats.Min, p.stats.Max, p.pages = nil, nil, nil
+		}
+		at, err := spool.add(p.data)
+		p.describe(out, g, column.source, at)
+		return err
+	})
 }
 
 // blank returns a source with the schema of s, and row groups of the given lengths that have no chunks yet.
@@ -209,7 +253,7 @@ func (s *Source) blank(r io.ReaderAt, size int64, rows ...int) *Source {
 		alloc(&alloc(&group.Columns[0]).MetaData) // the Parquet library looks at every column, to read one
 		fill(group.Columns, group.Columns[0])
 	}
-	return &Source{Meta: &meta, Own: true, r: r, size: size}
+	return &Source{Meta: &meta, Own: true, r: r, size: size, made: new(sync.Map)}
 }
 
 // describe enters the new chunk, which lies at the given offset, in a footer.
@@ -225,8 +269,11 @@ func (p *packer) describe(src *Source, group, column int, at int64) {
 		m.DictionaryPageOffset = new(at + int64(len(magic)))
 		setEnum(&m.Encodings[0], parquet.Encodings.PlainDict)
 	}
+	if p.pages != nil {
+		src.made.Store([2]int{group, column}, survey{p.stats, p.pages})
+	}
 	given := alloc(&m.Statistics)
-	if given.NullCount = new(p.stats.Nulls); p.stats.NaNs == 0 { // or they are counted when the chunk is copied
+	if given.NullCount = new(p.stats.Nulls); p.stats.NaNs == 0 {
 		given.MinValue, given.MaxValue = p.stats.Min, p.stats.Max
 	}
 }

@@ -2,6 +2,7 @@ package pq
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"hash/maphash"
@@ -13,14 +14,13 @@ import (
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/iceberg-go"
-	"github.com/klauspost/compress/s2"
 )
 
 const (
 	// dictionaryShare is how often a value must recur, on average, for a dictionary to pay.
 	dictionaryShare = 5
-	// pageRows keeps a page within the processor's cache while it is made.
-	pageRows = 1 << 16
+	// maxPageRows keeps a page within the processor's cache while it is made.
+	maxPageRows = 1 << 16
 	// touchBlock is how many byte strings are fetched from memory side by side.
 	touchBlock = 64
 )
@@ -28,20 +28,23 @@ const (
 // Encoding says how new pages are made.
 type Encoding struct {
 	Codec                      compress.Compression
-	Level                      int // of zstd; 0 for its default
+	Level                      int // of zstd; if 0, its default, or a quicker one where that packs a chunk as tightly
 	PageBytes, DictionaryBytes int
+	PageRows                   int // the most in a page, if not 0
 	// MaxChunk, if not 0, bounds a chunk. Values that were in dictionaries can take far more room in another order.
 	MaxChunk int
+	// MaxSlots, if not 0, bounds the values of a chunk in a list or a map, since an order can bring long lists together.
+	MaxSlots int
 }
 
 // scratch is one goroutine's buffers.
 type scratch struct {
-	raw, plainPage, squeezed []byte
-	entries, picked, codes   []uint64
-	pickedLevels             []uint8
-	slots                    []uint32
-	own                      vector
-	rows                     []uint32
+	codecs
+	raw, plainPage               []byte
+	entries, picked, codes, used []uint64
+	pickedLevels, pickedRepeats  []uint8
+	slots, rows, pickedSlots     []uint32
+	words                        []uint64 // of a vector
 }
 
 // packed is a new column chunk.
@@ -50,6 +53,7 @@ type packed struct {
 	size       int // before compression
 	dictionary int // where that page ends, if there is one
 	stats      Stats
+	pages      []pageEntry
 }
 
 // packer makes one column chunk.
@@ -60,43 +64,103 @@ type packer struct {
 	packed
 }
 
+// slotRun is consecutive slots of a new chunk.
+type slotRun struct {
+	values          []uint64 // of the slots that are not null: cells, or codes in a dictionary
+	levels, repeats []uint8
+}
+
 // pack encodes the given rows of the vector, in that order, and appends them to p.data.
 func (p *packer) pack(rows []uint32, t iceberg.Type, tryDictionary bool) error {
-	cells, levels := p.pick(rows)
-	top := uint8(p.leaf.MaxDefinitionLevel())
-	p.stats = Stats{Values: int64(len(rows)), Nulls: int64(len(rows) - len(cells)), order: orderOf(p.leaf.PhysicalType(), t)}
-	if !isBytes(p.leaf) {
-		p.boundNumbers(cells)
+	left, err := p.pick(rows)
+	if err != nil {
+		return err
 	}
-	encoding, values, width := parquet.Encodings.Plain, cells, 0
-	if tryDictionary && takesDictionary(t) && p.intern(cells) {
-		encoding, values, width = parquet.Encodings.PlainDict, p.codes, max(1, bits.Len(uint(len(p.entries)-1)))
-		p.addPage(dictionaryPage, p.appendPlain(p.plainPage[:0], p.entries), len(p.entries), encoding)
+	p.stats = Stats{order: orderOf(p.leaf.PhysicalType(), t)}
+	encoding, width := parquet.Encodings.Plain, 0
+	if tryDictionary && takesDictionary(t) && p.intern(left.values) {
+		encoding, left.values, width = parquet.Encodings.PlainDict, p.codes, max(1, bits.Len(uint(len(p.entries)-1)))
+		if _, err := p.addPage(dictionaryPage, p.appendPlain(p.plainPage[:0], p.entries), len(p.entries), encoding); err != nil {
+			return err
+		}
 		p.dictionary = len(p.data)
+		p.slots = p.slots[:len(p.entries)]
+		clear(p.slots)
 	}
-	for len(levels) > 0 {
-		n, present := p.pageLength(values, levels, width)
-		page := p.plainPage[:0]
-		if top > 0 {
-			if page = append(page, 0, 0, 0, 0); present == n {
-				page = append(binary.AppendUvarint(page, uint64(n)<<1), top) // one run
-			} else {
-				page = appendRuns(page, levels[:n], bits.Len8(top))
-			}
-			binary.LittleEndian.PutUint32(page, uint32(len(page)-4))
-		}
+	for len(left.levels) > 0 {
+		run, rows := p.cutPage(&left, width)
+		page, cells := p.appendLevels(p.plainPage[:0], run), run.values
 		if width > 0 {
-			page = appendRuns(append(page, byte(width)), values[:present], width)
+			page, cells = appendRuns(append(page, byte(width)), run.values, width), p.usedEntries(run.values)
 		} else {
-			page = p.appendPlain(page, values[:present])
+			page = p.appendPlain(page, cells)
 		}
-		p.addPage(dataPage, page, n, encoding)
+		start := len(p.data)
+		stored, err := p.addPage(dataPage, page, len(run.levels), encoding)
+		if err != nil {
+			return err
+		}
+		stats := p.bound(cells, p.stats.order)
+		stats.Values, stats.Nulls = int64(len(run.levels)), int64(len(run.levels)-len(run.values))
+		if width > 0 && stats.NaNs > 0 {
+			stats.NaNs = p.countNaNs(run.values)
+		}
+		p.stats.add(stats)
+		p.pages = append(p.pages, newPageEntry(int64(start-len(magic)), len(p.data)-start, rows, stats, t))
+
+		// One page tells which level suits the rest, if there are enough of them to pay for the trial.
+		if p.Codec == compress.Codecs.Zstd && p.Level == 0 && len(left.values) >= 2*len(run.values) && len(run.values) > 0 {
+			if p.Level, err = p.levelFor(page, stored); err != nil {
+				return err
+			}
+		}
 		if p.MaxChunk > 0 && len(p.data) > p.MaxChunk {
 			return fmt.Errorf("%w: a chunk has grown beyond %d bytes", ErrCannotMove, p.MaxChunk)
 		}
-		values, levels = values[present:], levels[n:]
 	}
 	return nil
+}
+
+func (p *packer) appendLevels(page []byte, run slotRun) []byte {
+	withLength := func(levels []uint8, top uint8, allTop bool) {
+		start := len(page)
+		page = append(page, 0, 0, 0, 0)
+		if allTop {
+			page = append(binary.AppendUvarint(page, uint64(len(levels))<<1), top) // one run
+		} else {
+			page = appendRuns(page, levels, bits.Len8(top))
+		}
+		binary.LittleEndian.PutUint32(page[start:], uint32(len(page)-start-4))
+	}
+	if isRepeated(p.leaf) {
+		withLength(run.repeats, uint8(p.leaf.MaxRepetitionLevel()), false)
+	}
+	if top := uint8(p.leaf.MaxDefinitionLevel()); top > 0 {
+		withLength(run.levels, top, len(run.values) == len(run.levels))
+	}
+	return page
+}
+
+// usedEntries returns the cells that the codes of the next page stand for, each once.
+func (p *packer) usedEntries(codes []uint64) []uint64 {
+	lastUse, page := p.slots, uint32(len(p.pages)+1)
+	p.used = p.used[:0]
+	for _, code := range codes {
+		if lastUse[code] != page {
+			lastUse[code], p.used = page, append(p.used, p.entries[code])
+		}
+	}
+	return p.used
+}
+
+func (p *packer) countNaNs(codes []uint64) (n int64) {
+	size := p.leaf.PhysicalType().ByteSize()
+	for _, code := range codes {
+		if math.IsNaN(floatOf(p.entries[code], size)) {
+			n++
+		}
+	}
+	return n
 }
 
 // takesDictionary is false for UUIDs, as Iceberg's own writer has it: older Spark readers fail on their dictionaries.
@@ -108,45 +172,95 @@ func takesDictionary(t iceberg.Type) bool {
 	return true
 }
 
-// pick returns the cells of the rows that are not null, and the levels of all.
-func (p *packer) pick(rows []uint32) (cells []uint64, levels []uint8) {
-	p.picked, p.pickedLevels = sized(p.picked, len(rows)), sized(p.pickedLevels, len(rows))
-	cells, levels = p.picked, p.pickedLevels
-	all, allLevels, top := p.cells, p.levels, uint8(p.leaf.MaxDefinitionLevel())
-	// Loops with nothing but loads let the processor wait for many at once.
-	for i, row := range rows {
-		cells[i] = all[row]
+// pick returns the slots of some rows.
+func (p *packer) pick(rows []uint32) (run slotRun, err error) {
+	slots := rows
+	if isRepeated(p.leaf) {
+		if slots, err = p.slotsOf(rows); err != nil {
+			return run, err
+		}
+		p.pickedRepeats = gather(p.pickedRepeats, p.repeats, slots)
+		run.repeats = p.pickedRepeats
 	}
-	if allLevels == nil {
-		fill(levels, top)
-		return cells, levels
+	p.picked = gather(p.picked, p.cells, slots)
+	cells, top := p.picked, uint8(p.leaf.MaxDefinitionLevel())
+	if p.levels == nil {
+		p.pickedLevels = sized(p.pickedLevels, len(slots))
+		fill(p.pickedLevels, top)
+		run.values, run.levels = cells, p.pickedLevels
+		return run, nil
 	}
-	for i, row := range rows {
-		levels[i] = allLevels[row]
-	}
+	p.pickedLevels = gather(p.pickedLevels, p.levels, slots)
 	n := 0
-	for i, level := range levels {
+	for i, level := range p.pickedLevels {
 		if cells[n] = cells[i]; level == top {
 			n++
 		}
 	}
-	return cells[:n], levels
+	run.values, run.levels = cells[:n], p.pickedLevels
+	return run, nil
 }
 
-// pageLength returns how many rows the next page takes, and how many of them are not null.
-func (p *packer) pageLength(values []uint64, levels []uint8, width int) (rows, present int) {
-	top := uint8(p.leaf.MaxDefinitionLevel())
-	levels = levels[:min(len(levels), pageRows)]
-	if width > 0 || !isBytes(p.leaf) {
-		rows = min(len(levels), max(1, p.PageBytes/8))
-		return rows, bytes.Count(levels[:rows], []byte{top})
+// gather has a loop with nothing but loads, which lets the processor wait for many at once.
+func gather[T any](buffer, all []T, places []uint32) []T {
+	buffer = sized(buffer, len(places))
+	for i, at := range places {
+		buffer[i] = all[at]
 	}
-	for size := 0; rows < len(levels) && (rows == 0 || size < p.PageBytes); rows++ {
-		if levels[rows] == top {
-			size, present = size+4+int(values[present]&lengthMask), present+1
+	return buffer
+}
+
+func (p *packer) slotsOf(rows []uint32) ([]uint32, error) {
+	p.picked = sized(p.picked, len(rows))
+	spans, starts, n := p.picked, p.starts, 0
+	for i, row := range rows {
+		from, to := starts[row], starts[row+1]
+		spans[i], n = uint64(from)<<32|uint64(to), n+int(to-from)
+	}
+	if p.MaxSlots > 0 && n > p.MaxSlots {
+		return nil, fmt.Errorf("%w: a chunk would have more than %d values", ErrCannotMove, p.MaxSlots)
+	}
+	slots := sized(p.pickedSlots, n)[:0]
+	for _, span := range spans {
+		slots = appendRange(slots, int(span>>32), int(uint32(span)))
+	}
+	p.pickedSlots = slots
+	return slots, nil
+}
+
+// cutPage takes the whole rows of the next page off the front of left, and counts them.
+func (p *packer) cutPage(left *slotRun, width int) (page slotRun, rows int) {
+	top, maxRows := uint8(p.leaf.MaxDefinitionLevel()), min(maxPageRows, cmp.Or(p.PageRows, maxPageRows))
+	hasLengths, repeated := width == 0 && isBytes(p.leaf), isRepeated(p.leaf)
+	var slots, present int
+	if !hasLengths && !repeated {
+		rows = min(len(left.levels), maxRows, max(1, p.PageBytes/8))
+		slots, present = rows, bytes.Count(left.levels[:rows], []byte{top})
+	} else {
+		for size := 0; slots < len(left.levels); slots++ {
+			if !repeated || left.repeats[slots] == 0 {
+				if rows == maxRows || rows > 0 && size >= p.PageBytes {
+					break
+				}
+				rows++
+			}
+			if left.levels[slots] != top {
+				continue
+			}
+			if hasLengths {
+				size += 4 + int(left.values[present]&lengthMask)
+			} else {
+				size += 8
+			}
+			present++
 		}
 	}
-	return rows, present
+	page.values, left.values = left.values[:present], left.values[present:]
+	page.levels, left.levels = left.levels[:slots], left.levels[slots:]
+	if repeated {
+		page.repeats, left.repeats = left.repeats[:slots], left.repeats[slots:]
+	}
+	return page, rows
 }
 
 var seed = maphash.MakeSeed()
@@ -199,7 +313,6 @@ func (v *vector) touch(cells []uint64) {
 	runtime.KeepAlive(sum)
 }
 
-// appendPlain also widens the bounds of byte strings, while they are at hand.
 func (p *packer) appendPlain(out []byte, cells []uint64) []byte {
 	le := binary.LittleEndian
 	switch t := parquet.Types; p.leaf.PhysicalType() {
@@ -226,66 +339,21 @@ func (p *packer) appendPlain(out []byte, cells []uint64) []byte {
 				out = le.AppendUint32(out, uint32(len(value)))
 			}
 			out = append(out, value...)
-			if s := &p.stats; s.Min == nil || s.order != unsignedBytes || bytes.Compare(value, s.Min) < 0 || bytes.Compare(value, s.Max) > 0 {
-				s.include(value)
-			}
 		}
 	}
 	return out
 }
 
-func (p *packer) boundNumbers(cells []uint64) {
-	size := p.leaf.PhysicalType().ByteSize()
-	var least, most uint64
-	if p.stats.order == floats {
-		low, high := math.Inf(1), math.Inf(-1)
-		for _, cell := range cells {
-			x := math.Float64frombits(cell)
-			if size == 4 {
-				x = float64(math.Float32frombits(uint32(cell)))
-			}
-			if x <= low {
-				low, least = x, cell
-			}
-			if x >= high {
-				high, most = x, cell
-			}
-			if math.IsNaN(x) {
-				p.stats.NaNs++
-			}
-		}
-	} else {
-		low, high, shift := int64(math.MaxInt64), int64(math.MinInt64), (64-8*size)&63
-		for _, cell := range cells {
-			x := int64(cell) << shift >> shift
-			low, high = min(low, x), max(high, x)
-		}
-		least, most = uint64(low), uint64(high)
-	}
-	if int64(len(cells)) > p.stats.NaNs {
-		p.stats.Min, p.stats.Max = binary.LittleEndian.AppendUint64(nil, least)[:size], binary.LittleEndian.AppendUint64(nil, most)[:size]
-	}
-}
-
-func (p *packer) addPage(kind int, page []byte, values int, encoding parquet.Encoding) {
+// addPage returns the size of the page's content once compressed.
+func (p *packer) addPage(kind int, page []byte, values int, encoding parquet.Encoding) (int, error) {
 	p.plainPage = page // it may have grown
-	body := page
-	switch p.Codec {
-	case compress.Codecs.Uncompressed:
-	case compress.Codecs.Snappy: // the Parquet library picks a variant that is slower than other writers'
-		p.squeezed = s2.EncodeSnappy(p.squeezed[:cap(p.squeezed)], page)
-		body = p.squeezed
-	default:
-		codec, _ := compress.GetCodec(p.Codec) // the library has all those that tables may name
-		level := compress.DefaultCompressionLevel
-		if p.Codec == compress.Codecs.Zstd && p.Level != 0 {
-			level = p.Level
-		}
-		p.squeezed = sized(p.squeezed, int(codec.CompressBound(int64(len(page)))))
-		body = codec.EncodeLevel(p.squeezed, page, level)
+	body, err := p.compress(p.Codec, cmp.Or(p.Level, zstdDefault), page)
+	if err != nil {
+		return 0, err
 	}
 	before := len(p.data)
 	p.data = appendHeader(p.data, kind, len(page), len(body), values, encoding)
 	p.size += len(p.data) - before + len(page)
 	p.data = append(p.data, body...)
+	return len(body), nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"io"
 
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/thrift/lib/go/thrift"
@@ -33,16 +34,29 @@ func (h *pageHeader) encoding() parquet.Encoding {
 
 // nextPage splits the first page off a column chunk. It panics on damaged input.
 func nextPage(data []byte) (h pageHeader, body, rest []byte) {
-	in := &thrift.TMemoryBuffer{Buffer: bytes.NewBuffer(data)}
-	var top [8]int
-	readNumbers(thrift.NewTCompactProtocolConf(in, &thrift.TConfiguration{MaxMessageSize: int32(min(len(data), 1<<30))}), &top, &h.detail)
-	h.kind, h.size, h.stored = top[1], top[2], top[3]
-	rest = in.Bytes()
+	h, length, err := readHeader(data)
+	if err != nil {
+		panic(err)
+	}
+	rest = data[length:]
 	return h, rest[:h.stored:len(rest)], rest[h.stored:]
 }
 
+// readHeader decodes the header at the front of data, and returns its length.
+func readHeader(data []byte) (h pageHeader, length int, err error) {
+	if len(data) == 0 {
+		return h, 0, io.ErrUnexpectedEOF
+	}
+	in := &thrift.TMemoryBuffer{Buffer: bytes.NewBuffer(data)}
+	limits := &thrift.TConfiguration{MaxMessageSize: int32(min(len(data), 1<<30))}
+	var top [8]int
+	err = readNumbers(thrift.NewTCompactProtocolConf(in, limits), &top, &h.detail)
+	h.kind, h.size, h.stored = top[1], top[2], top[3]
+	return h, len(data) - in.Len(), err
+}
+
 // readNumbers reads a struct's integers and negated booleans, and those of the structs in it if inner is not nil.
-func readNumbers(p *thrift.TCompactProtocol, fields, inner *[8]int) {
+func readNumbers(p *thrift.TCompactProtocol, fields, inner *[8]int) error {
 	ctx := context.Background()
 	_, err := p.ReadStructBegin(ctx)
 	for err == nil {
@@ -53,7 +67,7 @@ func readNumbers(p *thrift.TCompactProtocol, fields, inner *[8]int) {
 		}
 		switch known := id >= 0 && int(id) < len(fields); {
 		case kind == thrift.STRUCT && inner != nil:
-			readNumbers(p, inner, nil)
+			err = readNumbers(p, inner, nil)
 		case kind == thrift.I32 && known:
 			var n int32
 			n, err = p.ReadI32(ctx)
@@ -68,9 +82,9 @@ func readNumbers(p *thrift.TCompactProtocol, fields, inner *[8]int) {
 		}
 	}
 	if err != nil {
-		panic(err)
+		return err
 	}
-	_ = p.ReadStructEnd(ctx) // it only pops a stack
+	return p.ReadStructEnd(ctx)
 }
 
 // appendHeader writes the header of a dictionary page or a version 1 data page, in Thrift's compact protocol.

@@ -2,15 +2,18 @@ package pq
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/compress"
-	"github.com/apache/arrow-go/v18/parquet/file"
-	"github.com/apache/arrow-go/v18/parquet/schema"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
 )
 
@@ -43,38 +46,69 @@ func TestSpoolOverflowsToDisk(t *testing.T) {
 	}
 }
 
-// FuzzPages damages the pages under a sound footer. Whatever still decodes must come out as the Parquet library can read it.
+// soundFiles returns small files of one column, with a page index, in each encoding that a Mover decodes.
+func soundFiles(t testing.TB) (files [][]byte, types []iceberg.Type) {
+	e, text := parquet.Encodings, `["", null, "a", "bc"]`
+	for _, c := range []struct {
+		typ      iceberg.Type
+		element  arrow.DataType
+		row      string
+		encoding parquet.Encoding
+	}{
+		{iceberg.StringType{}, arrow.BinaryTypes.String, text, e.PlainDict},
+		{iceberg.StringType{}, arrow.BinaryTypes.String, text, e.DeltaLengthByteArray},
+		{iceberg.Int64Type{}, arrow.PrimitiveTypes.Int64, `[5, null, -4000000000000, 7]`, e.DeltaBinaryPacked},
+		{iceberg.Float32Type{}, arrow.PrimitiveTypes.Float32, `[0.5, null, -3, 7]`, e.ByteStreamSplit},
+		{&iceberg.ListType{ElementID: 2, Element: iceberg.StringType{}}, arrow.ListOf(arrow.BinaryTypes.String), `[[], null, ` + text + `]`, e.Plain},
+	} {
+		values, _, err := array.FromJSON(memory.DefaultAllocator, c.element, strings.NewReader(c.row))
+		must(t, err)
+		field := arrow.Field{Name: "c", Type: c.element, Nullable: true}
+		column := arrow.NewColumn(field, arrow.NewChunked(c.element, slices.Repeat([]arrow.Array{values}, 6)))
+		options := []parquet.WriterProperty{parquet.WithPageIndexEnabled(true), parquet.WithBatchSize(8), parquet.WithDataPageSize(1)}
+		if c.encoding != e.PlainDict {
+			options = append(options, parquet.WithDictionaryDefault(false), parquet.WithEncoding(c.encoding))
+		}
+		var out bytes.Buffer
+		table := array.NewTable(arrow.NewSchema([]arrow.Field{field}, nil), []arrow.Column{*column}, -1)
+		must(t, pqarrow.WriteTable(table, &out, 100, parquet.NewWriterProperties(options...), pqarrow.DefaultWriterProps()))
+		files, types = append(files, out.Bytes()), append(types, c.typ)
+	}
+	return files, types
+}
+
+// FuzzPages damages the pages and their index under a sound footer. Whatever still decodes must come out as the
+// Parquet library can read it, and copying must not panic.
 func FuzzPages(f *testing.F) {
-	root := schema.MustGroup(schema.NewGroupNode("t", parquet.Repetitions.Required,
-		schema.FieldList{schema.NewByteArrayNode("s", parquet.Repetitions.Optional, 1)}, NoID))
-	var sound bytes.Buffer
-	if err := encodeGroup(&sound, root, compress.Codecs.Uncompressed, true, func(_ int, w file.ColumnChunkWriter) error {
-		values, levels := slices.Repeat([]parquet.ByteArray{{}, {1}, {2, 3}}, 10), slices.Repeat([]int16{1, 1, 0, 1}, 10)
-		_, err := w.(*file.ByteArrayColumnChunkWriter).WriteBatch(values, levels, nil)
-		return err
-	}); err != nil {
-		f.Fatal(err)
+	files, types := soundFiles(f)
+	for n, file := range files {
+		for at := range uint16(len(file) - int(binary.LittleEndian.Uint32(file[len(file)-trailerSize:]))) {
+			f.Add(uint8(n), at, []byte{[]byte{0xff, 0, 0x31}[at%3]})
+		}
 	}
-	src, err := Open(bytes.NewReader(sound.Bytes()), int64(sound.Len()))
-	if err != nil {
-		f.Fatal(err)
-	}
-	start, length := src.extent(0, 0)
-	for at := range uint8(length) {
-		f.Add(at, []byte{0xff})
-		f.Add(at, []byte{0})
-	}
-	f.Add(uint8(25), []byte{0x20, 0x31, 0x30}) // runs of a level above the column's highest
-	f.Fuzz(func(t *testing.T, at uint8, damage []byte) {
-		data := bytes.Clone(sound.Bytes())
-		copy(data[start+int64(at)%length:], damage)
+	f.Fuzz(func(t *testing.T, n uint8, at uint16, damage []byte) {
+		sound, typ := files[int(n)%len(files)], types[int(n)%len(files)]
+		src, err := Open(bytes.NewReader(sound), int64(len(sound)))
+		must(t, err)
+		shape, err := Conform(src, []iceberg.NestedField{{ID: 1, Name: "c", Type: typ}})
+		must(t, err)
+		data := bytes.Clone(sound)
+		copy(data[int(at)%len(data):], damage)
+		damaged, leafType := chunk{src.Through(bytes.NewReader(data)), 0, 0}, shape.Columns[0].Field.Type
 		m := NewMover(Encoding{PageBytes: 20, DictionaryBytes: 100}, 1)
-		out, err := m.sift([]chunk{{src.Through(bytes.NewReader(data)), 0, 0}}, [][]uint32{{3}}, iceberg.BinaryType{}, true, &scratch{}, new([]byte))
+		out, err := m.sift([]chunk{damaged}, [][]uint32{{3}}, leafType, true, &scratch{}, new([]byte))
 		if err == nil {
 			err = out.Values(0, 0, func([]byte) {})
 		}
 		if err != nil && !errors.Is(err, ErrCannotMove) {
 			t.Fatal(err)
+		}
+		var copied bytes.Buffer
+		if _, err := new(Writer).copyChunk(&copied, damaged, leafType); err != nil && !errors.Is(err, ErrCannotMove) {
+			t.Fatal(err)
+		}
+		if start, length := src.extent(0, 0); !bytes.Equal(copied.Bytes(), data[start:start+length]) {
+			t.Fatal("the chunk was not copied as it is")
 		}
 	})
 }

@@ -40,14 +40,19 @@ var testColumns = []struct{ name, icebergType, sql string }{
 	{"bytes", "binary", "unhex(['', '00', 'ffff', md5(h::VARCHAR)][1 + h % 4])"},
 	{"id", "uuid", "md5(h::VARCHAR)::UUID"},
 	{"place", "struct<x long, y string>", "{x: if(h % 3 = 0, NULL, h), y: if(h % 5 = 0, NULL, 'y' || h % 7)}"},
+	{"tags", "list<long>", "[h, NULL, -h][:h % 4]"},
+	{"seen", "map<string,long>", "map(['a', 'b'][:h % 3], [NULL, h][:h % 3])"},
+	{"grid", "list<list<double>>", "[[h / 3, 'nan'::DOUBLE], [], NULL, [NULL, 0.5]][1 + h % 3:h % 5]"},
+	{"steps", "list<struct<at long, notes list<string>>>", "[{'at': h, notes: [md5(h::VARCHAR), NULL]}, NULL, {'at': NULL, notes: []}][:h % 4]"},
 	// From here on a Mover may be unable to work on a column.
 	{"huge", "decimal(25,4)", "((h - 500000000)::HUGEINT * 100000000007)::DECIMAL(25, 4)"},
 	{"code", "fixed[3]", "unhex(md5(h::VARCHAR)[:6])"},
-	{"tags", "list<long>", "[h, NULL, -h][:h % 4]"},
-	{"seen", "map<string,long>", "map(['a', 'b'][:h % 3], [NULL, h][:h % 3])"},
 }
 
-const movableColumns = 14
+const (
+	primitiveColumns = 13
+	movableColumns   = 18
+)
 
 // nullPatterns say which values are null, by the row's number n and a random number.
 var nullPatterns = []struct{ name, sql string }{
@@ -83,14 +88,16 @@ func origins() []origin {
 	all := []origin{
 		{name: "DuckDB plain", duck: "PARQUET_VERSION V1, DICTIONARY_SIZE_LIMIT 0", movable: true},
 		{name: "DuckDB dictionary", duck: "PARQUET_VERSION V1, DICTIONARY_SIZE_LIMIT 10000", movable: true},
-		{name: "DuckDB delta", duck: "PARQUET_VERSION V2, DICTIONARY_SIZE_LIMIT 0", shortInts: true},
+		{name: "DuckDB delta", duck: "PARQUET_VERSION V2, DICTIONARY_SIZE_LIMIT 0", shortInts: true, movable: true},
 	}
 	for _, o := range []origin{
 		{name: "plain", arrow: []parquet.WriterProperty{plain, parquet.WithStats(false)}, movable: true},
 		{name: "dictionary", arrow: []parquet.WriterProperty{parquet.WithEncodingFor("flag", e.RLE)}, movable: true},
 		{name: "full dictionary", arrow: []parquet.WriterProperty{parquet.WithDictionaryPageSizeLimit(300)}, movable: true},
 		{name: "delta", arrow: encoded(e.DeltaBinaryPacked, e.Plain, e.DeltaByteArray)},
-		{name: "split", arrow: encoded(e.Plain, e.ByteStreamSplit, e.DeltaLengthByteArray)},
+		{name: "split", arrow: encoded(e.Plain, e.ByteStreamSplit, e.DeltaLengthByteArray), movable: true},
+		{name: "delta lengths", arrow: encoded(e.DeltaBinaryPacked, e.Plain, e.DeltaLengthByteArray), movable: true},
+		{name: "indexed", arrow: []parquet.WriterProperty{plain, parquet.WithPageIndexEnabled(true)}, movable: true},
 	} {
 		for i, version := range []parquet.DataPageVersion{parquet.DataPageV1, parquet.DataPageV2} {
 			options := append(slices.Clone(o.arrow), parquet.WithDataPageVersion(version))

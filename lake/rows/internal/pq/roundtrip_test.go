@@ -37,8 +37,10 @@ func TestRoundTrips(t *testing.T) {
 				t.Run(name, func(t *testing.T) {
 					random := rand.New(rand.NewPCG(uint64(seed), uint64(o*len(nullPatterns)+n)))
 					tr := newTrial(t, sess, random, from, codec, nullPatterns[n].sql)
-					mover := NewMover(Encoding{Codec: testCodecs[codec].arrow, PageBytes: 2000, DictionaryBytes: 100 << random.IntN(10)}, 2)
+					mover := NewMover(Encoding{Codec: testCodecs[codec].arrow, PageBytes: 2000, PageRows: 30 << random.IntN(4),
+						DictionaryBytes: 100 << random.IntN(10)}, 2)
 					tr.copySubset()
+					tr.split()
 					tr.join(nil)
 					tr.join(mover)
 					if got := Movable(tr.shape(movableColumns), tr.groups); got != from.movable {
@@ -103,6 +105,12 @@ func (tr *trial) copySubset() {
 	tr.checkRows("a head", head.Bytes(), columns, upTo(rows))
 }
 
+func (tr *trial) split() {
+	var out bytes.Buffer
+	must(tr, tr.groups[0].Split(&out, 1+tr.random.Int64N(200)))
+	tr.checkRows("split", out.Bytes(), upTo(len(tr.fields)), upTo(int(tr.groups[0].Rows())))
+}
+
 func (tr *trial) join(mover *Mover) {
 	runs := [][]Group{tr.groups}
 	if tr.random.IntN(2) == 0 {
@@ -138,7 +146,7 @@ func (tr *trial) shuffle(mover *Mover) {
 	must(tr, err)
 	defer spool.Close()
 	cut := 2 + tr.random.IntN(tr.rows-2)
-	src, err := mover.Shuffle(tr.Context(), shape, tr.groups, [][]uint32{rows[:1], rows[1:cut], rows[cut:]}, spool)
+	src, err := mover.Shuffle(tr.Context(), shape, tr.groups, [][]uint32{rows[:1], rows[1:cut], rows[cut:]}, spool, int64(tr.random.IntN(2))<<30)
 	must(tr, err)
 	runs := [][]Group{{{Source: src}}, {{Source: src, Index: 1}}, {{Source: src, Index: 2}}}
 	tr.build("shuffled", shape.For(src), mover, runs, order)
@@ -170,6 +178,10 @@ func (tr *trial) build(what string, shape *Shape, mover *Mover, runs [][]Group, 
 	tr.checkSummary(what, shape, summary)
 	tr.checkFooter(what, out.Bytes(), shape, summary)
 	tr.checkLookups(what)
+	// Only a Mover can mend pages that split a row, as arrow-go's do.
+	if indexed := checkPageIndex(tr.T, what, out.Bytes()); !indexed && mover != nil {
+		tr.Errorf("%s: the file has no page index", what)
+	}
 }
 
 func (tr *trial) outputPath() string { return filepath.Join(tr.dir, "output.parquet") }
@@ -285,7 +297,7 @@ var bloomColumns = []string{"small", "big", "word"}
 
 // checkLookups filters the file, so that DuckDB skips row groups by their bounds and Bloom filters. No row may be lost.
 func (tr *trial) checkLookups(what string) {
-	other := tr.fields[tr.random.IntN(movableColumns-1)].Name // any but the struct
+	other := tr.fields[tr.random.IntN(primitiveColumns)].Name
 	for _, column := range []string{bloomColumns[tr.random.IntN(len(bloomColumns))], other} {
 		ends := fmt.Sprintf("SELECT v::VARCHAR FROM (SELECT unnest([min(%[1]s), max(%[1]s)]) v FROM got) WHERE v IS NOT NULL", column)
 		for _, value := range tr.texts(ends) {

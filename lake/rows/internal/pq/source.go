@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
@@ -33,6 +34,9 @@ type Source struct {
 	Own  bool
 	r    io.ReaderAt
 	size int64
+	// made has the survey of each chunk that a Mover made, by row group and column. It may be nil.
+	made    *sync.Map
+	indexes storedIndexes
 }
 
 // Open reads the footer of a file.

@@ -13,7 +13,7 @@ import (
 // splitBatch is how many values are decoded at a time. They are long, or the row group would not need splitting.
 const splitBatch = 64
 
-// Split writes a row group without lists or maps as a file of row groups of at most so many rows.
+// Split writes a row group as a file of row groups of at most so many rows.
 // It holds only a few pages in memory.
 func (g Group) Split(out io.Writer, rows int64) (err error) {
 	defer recoverAs(&err)
@@ -66,18 +66,33 @@ func copierOf(reader file.ColumnChunkReader) func(file.ColumnChunkWriter, int64)
 }
 
 func copier[T any](r batchReader[T]) func(file.ColumnChunkWriter, int64) error {
-	values, def := make([]T, splitBatch), make([]int16, splitBatch)
+	valueBuffer, defBuffer, repBuffer := make([]T, splitBatch), make([]int16, splitBatch), make([]int16, splitBatch)
+	var values []T // these have been read, and not yet copied
+	var def, rep []int16
 	return func(w file.ColumnChunkWriter, rows int64) error {
-		for rows > 0 {
-			levels, n, err := r.ReadBatch(min(rows, splitBatch), values, def, nil)
-			if err != nil || levels == 0 {
-				return errors.Join(err, io.ErrUnexpectedEOF)
+		for {
+			if len(def) == 0 {
+				if !r.HasNext() {
+					break
+				}
+				slots, n, err := r.ReadBatch(splitBatch, valueBuffer, defBuffer, repBuffer)
+				if err != nil || slots == 0 {
+					return errors.Join(err, io.ErrUnexpectedEOF)
+				}
+				values, def, rep = valueBuffer[:n], defBuffer[:slots], repBuffer[:slots]
 			}
-			if _, err := w.(batchWriter[T]).WriteBatch(values[:n], def[:levels], nil); err != nil {
+			slots, n, begun := firstRows(def, rep, r.Descriptor().MaxDefinitionLevel(), rows)
+			if slots == 0 {
+				return nil
+			}
+			if _, err := w.(batchWriter[T]).WriteBatch(values[:n], def[:slots], rep[:slots]); err != nil {
 				return err
 			}
-			rows -= levels
+			values, def, rep, rows = values[n:], def[slots:], rep[slots:], rows-begun
 		}
-		return nil
+		if rows > 0 {
+			return errors.Join(r.Err(), io.ErrUnexpectedEOF)
+		}
+		return r.Err()
 	}
 }

@@ -26,6 +26,12 @@ func NewSpool(dir string, memory int64) (*Spool, error) {
 	return &Spool{head: head, free: free, tail: tail}, nil
 }
 
+// add stores a chunk, and returns where. Chunks may be added side by side.
+func (s *Spool) add(chunk []byte) (offset int64, err error) {
+	offset = s.end.Add(int64(len(chunk))) - int64(len(chunk))
+	return offset, s.writeAt(chunk, offset)
+}
+
 func (s *Spool) writeAt(p []byte, offset int64) (err error) {
 	if n := copy(s.head[min(offset, int64(len(s.head))):], p); n < len(p) {
 		_, err = s.tail.WriteAt(p[n:], offset+int64(n-len(s.head)))

@@ -90,20 +90,69 @@ func (s *Stats) add(more Stats) {
 	}
 }
 
+// bound returns the bounds of some cells, and counts their NaNs.
+func (v *vector) bound(cells []uint64, o order) Stats {
+	s := Stats{order: o}
+	if len(cells) == 0 {
+		return s
+	}
+	if isBytes(v.leaf) {
+		low, high := v.bytes(cells[0]), v.bytes(cells[0])
+		for _, cell := range cells[1:] {
+			if value := v.bytes(cell); o.compare(value, low) < 0 {
+				low = value
+			} else if o.compare(value, high) > 0 {
+				high = value
+			}
+		}
+		s.include(low)
+		s.include(high)
+		return s
+	}
+	size := v.leaf.PhysicalType().ByteSize()
+	var least, most uint64
+	if o == floats {
+		low, high := math.Inf(1), math.Inf(-1)
+		for _, cell := range cells {
+			x := floatOf(cell, size)
+			if x <= low {
+				low, least = x, cell
+			}
+			if x >= high {
+				high, most = x, cell
+			}
+			if math.IsNaN(x) {
+				s.NaNs++
+			}
+		}
+	} else {
+		low, high, shift := int64(math.MaxInt64), int64(math.MinInt64), (64-8*size)&63
+		for _, cell := range cells {
+			x := int64(cell) << shift >> shift
+			low, high = min(low, x), max(high, x)
+		}
+		least, most = uint64(low), uint64(high)
+	}
+	if int64(len(cells)) > s.NaNs {
+		s.Min, s.Max = binary.LittleEndian.AppendUint64(nil, least)[:size], binary.LittleEndian.AppendUint64(nil, most)[:size]
+		s.spanZeros()
+	}
+	return s
+}
+
+// floatOf reads a cell as a floating-point number of so many bytes.
+func floatOf(cell uint64, size int) float64 {
+	if size == 4 {
+		return float64(math.Float32frombits(uint32(cell)))
+	}
+	return math.Float64frombits(cell)
+}
+
 // stats describes a column chunk of type t. It decodes the chunk only where the footer is silent or in doubt.
 func (s *Source) stats(group, column int, t iceberg.Type) (Stats, error) {
-	m := s.Meta.RowGroups[group].Columns[column].MetaData
-	st := Stats{Values: m.NumValues, order: orderOf(parquet.Type(m.Type), t)}
-	if given := m.Statistics; given != nil && given.NullCount != nil {
-		st.Nulls = *given.NullCount
-		if st.Nulls == st.Values {
-			return st, nil
-		}
-		if given.MinValue != nil && given.MaxValue != nil && (s.Own || s.soundBounds(column, st.order, given.MinValue, given.MaxValue)) {
-			st.Min, st.Max = bytes.Clone(given.MinValue), bytes.Clone(given.MaxValue)
-			st.spanZeros()
-			return st, nil
-		}
+	st, known := s.footerStats(group, column, t)
+	if known {
+		return st, nil
 	}
 	st.Nulls = st.Values
 	err := s.Values(group, column, func(v []byte) {
@@ -116,6 +165,26 @@ func (s *Source) stats(group, column int, t iceberg.Type) (Stats, error) {
 	})
 	st.spanZeros()
 	return st, err
+}
+
+// footerStats describes a column chunk of type t, if the footer says enough and can be believed.
+func (s *Source) footerStats(group, column int, t iceberg.Type) (st Stats, known bool) {
+	m := s.Meta.RowGroups[group].Columns[column].MetaData
+	st = Stats{Values: m.NumValues, order: orderOf(parquet.Type(m.Type), t)}
+	given := m.Statistics
+	if given == nil || given.NullCount == nil {
+		return st, false
+	}
+	st.Nulls = *given.NullCount
+	if st.Nulls == st.Values {
+		return st, true
+	}
+	if given.MinValue == nil || given.MaxValue == nil || !s.Own && !s.soundBounds(column, st.order, given.MinValue, given.MaxValue) {
+		return st, isRepeated(s.Meta.Schema.Column(column)) // nobody goes by the bounds of values in lists and maps
+	}
+	st.Min, st.Max = bytes.Clone(given.MinValue), bytes.Clone(given.MaxValue)
+	st.spanZeros()
+	return st, true
 }
 
 // soundBounds reports whether another writer's bounds can be used. Those of floats cannot: they say nothing of NaN.

@@ -39,6 +39,11 @@ type Writer struct {
 	footer  *metadata.FileMetaData
 	filters []pendingFilter
 	summary Summary
+	scratch scratch
+
+	surveyed  map[chunk]survey // some chunks of the column in hand
+	indexes   []encodedIndex
+	unindexed bool // the pages of some chunk cannot be indexed
 }
 
 type pendingFilter struct {
@@ -147,13 +152,18 @@ func (w *Writer) appendColumn(run []Group, i int) (err error) {
 		}
 		stored = []chunk{joined}
 	}
-	if err := w.copyPages(stored, i); err != nil || c.Field.Type == nil {
+	if c.Repeated && w.Mover != nil && !w.unindexed {
+		defer func() { w.surveyed = nil }()
+		if stored, err = w.withWholeRows(stored, c.Field.Type); err != nil {
+			return err
+		}
+	}
+	start := w.summary.Size
+	found, err := w.copyPages(stored, i)
+	if err != nil || c.Field.Type == nil {
 		return err
 	}
-	if err := w.describe(chunks, i); err != nil {
-		return undecoded(err)
-	}
-	return nil
+	return w.describe(chunks, i, start, found)
 }
 
 // undecoded marks a failure of the Parquet library to decode a chunk, which DuckDB may still read.
@@ -161,7 +171,7 @@ func (w *Writer) appendColumn(run []Group, i int) (err error) {
 func undecoded(err error) error { return fmt.Errorf("%w: %w", ErrCannotMove, err) }
 
 // copyPages writes the pages of chunks as column i of the last row group.
-func (w *Writer) copyPages(chunks []chunk, i int) error {
+func (w *Writer) copyPages(chunks []chunk, i int) (all survey, err error) {
 	first := chunks[0]
 	start, _ := first.extent(first.group, first.column)
 	m, shift := *first.Meta.RowGroups[first.group].Columns[first.column].MetaData, w.summary.Size-start
@@ -173,12 +183,20 @@ func (w *Writer) copyPages(chunks []chunk, i int) error {
 	m.DataPageOffset += shift
 	m.PathInSchema, m.Encodings = w.leaves.Column(i).ColumnPath(), slices.Clone(m.Encodings)
 	m.IndexPageOffset, m.BloomFilterOffset, m.BloomFilterLength, m.Statistics = nil, nil, nil, nil
+	begin, indexed := w.summary.Size, true
 	for n, c := range chunks {
-		more := c.Meta.RowGroups[c.group].Columns[c.column].MetaData
-		if _, err := io.CopyN(w.out, c.encoded(c.group, c.column), more.TotalCompressedSize); err != nil {
-			return err
+		more, offset := c.Meta.RowGroups[c.group].Columns[c.column].MetaData, w.summary.Size-begin
+		found, err := w.copyChunk(w.out, c, w.shape.Columns[i].Field.Type)
+		if err != nil {
+			return all, err
 		}
 		w.summary.Size += more.TotalCompressedSize
+		all.stats.add(found.stats)
+		indexed = indexed && (found.pages != nil || more.NumValues == 0)
+		for _, page := range found.pages {
+			page.offset += offset
+			all.pages = append(all.pages, page)
+		}
 		if n > 0 {
 			m.NumValues += more.NumValues
 			m.TotalCompressedSize += more.TotalCompressedSize
@@ -189,52 +207,61 @@ func (w *Writer) copyPages(chunks []chunk, i int) error {
 	}
 	out := w.footer.RowGroups[len(w.footer.RowGroups)-1]
 	alloc(&out.Columns[i]).MetaData = &m
-	return nil
+	if !indexed {
+		all.pages = nil
+	}
+	return all, nil
 }
 
-// describe gives column i of the last row group, which holds the values of chunks, its statistics and Bloom filter.
-func (w *Writer) describe(chunks []chunk, i int) error {
+// describe gives column i of the last row group its statistics, page index and Bloom filter. It begins at start, and
+// holds the values of chunks.
+func (w *Writer) describe(chunks []chunk, i int, start int64, found survey) error {
 	field, last := w.shape.Columns[i].Field, len(w.footer.RowGroups)-1
-	m := w.footer.RowGroups[last].Columns[i].MetaData
-	var stats Stats
-	for _, c := range chunks {
-		more, err := c.stats(c.group, c.column, field.Type)
-		if err != nil {
-			return err
-		}
-		stats.add(more)
-	}
+	m, stats := w.footer.RowGroups[last].Columns[i].MetaData, found.stats
 	stats.Bytes = m.TotalCompressedSize
 	w.summary.Columns[i].add(stats)
 	given := alloc(&m.Statistics)
 	given.NullCount = &stats.Nulls
-	given.MinValue, given.MaxValue = footerBounds(stats, field.Type)
+	if !w.shape.Columns[i].Repeated {
+		given.MinValue, given.MaxValue = safeBounds(stats, field.Type, footerBound)
+	}
+	w.unindexed = w.unindexed || found.pages == nil
+	if !w.unindexed {
+		bounds, offsets, err := encodeIndex(w.leaves.Column(i), found.pages, start)
+		if err != nil {
+			return err
+		}
+		w.indexes = append(w.indexes, encodedIndex{last, i, bounds, offsets})
+	}
 	if bloom, ok := w.blooms[field.ID]; ok {
 		data, err := bloom.build(chunks)
+		if err != nil {
+			return undecoded(err)
+		}
 		w.filters = append(w.filters, pendingFilter{last, i, data})
-		return err
 	}
 	return nil
 }
 
-// footerBounds gives both bounds or neither. A chunk that holds NaN has none, or a reader might skip its NaN.
-func footerBounds(s Stats, t iceberg.Type) (lower, upper []byte) {
+// safeBounds gives both bounds of a chunk or a page, or neither. With NaN there are none, or a reader might skip it.
+func safeBounds(s Stats, t iceberg.Type, length int) (lower, upper []byte) {
 	if _, ok := t.(iceberg.DecimalType); ok {
 		return s.Min, s.Max
 	}
-	if lower, upper = s.Bounds(t, footerBound); s.NaNs > 0 || upper == nil {
+	if lower, upper = s.Bounds(t, length); s.NaNs > 0 || upper == nil {
 		return nil, nil
 	}
 	return lower, upper
 }
 
-// Close writes the Bloom filters and the footer. It does not close the underlying writer.
+// Close writes the Bloom filters, the page indexes and the footer. It does not close the underlying writer.
 func (w *Writer) Close() (Summary, error) {
 	for _, f := range w.filters {
 		m := w.footer.RowGroups[f.group].Columns[f.column].MetaData
 		m.BloomFilterOffset, m.BloomFilterLength = new(w.summary.Size), new(int32(len(f.data)))
 		w.write(f.data)
 	}
+	w.writeIndexes()
 	w.footer.NumRows = w.summary.Rows
 	length, err := w.footer.WriteTo(w.out, nil)
 	if err != nil {
