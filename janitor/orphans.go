@@ -85,7 +85,13 @@ func (s *Service) removeOrphans(ctx context.Context, t *lake.Table, req Request)
 }
 
 func (s *Service) gather(ctx context.Context, t *lake.Table, e *evidence) (err error) {
-	refer := func(f storage.Info) { e.referenced[trash.Key(f.Path)] = true }
+	refer := func(f storage.Info) {
+		key := trash.Key(f.Path)
+		if listed := e.listed[key].Path; listed == key {
+			key = listed // one string serves both maps
+		}
+		e.referenced[key] = true
+	}
 	if err := t.Reach(ctx, refer); err != nil {
 		return err
 	}

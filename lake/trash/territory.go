@@ -32,7 +32,10 @@ func Key(path string) string {
 	for strings.Contains(rest, "//") {
 		rest = strings.ReplaceAll(rest, "//", "/")
 	}
-	return scheme + "://" + rest
+	if key := scheme + "://" + rest; key != path {
+		return key
+	}
+	return path // whoever keeps both then holds one string
 }
 
 // Territory is the folders in which a table keeps its files.
