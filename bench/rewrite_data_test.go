@@ -106,7 +106,7 @@ func rewriteFiles(t *testing.T, tbl *lake.Table) (files *lake.Files, size, count
 func rewriteData(t *testing.T, size int64) *lake.Files {
 	cache, err := os.UserCacheDir()
 	rewriteMust(t, err)
-	dir := filepath.Join(cache, "sastrugi", "bench-clickstream-1-"+rewriteCodec)
+	dir := filepath.Join(cache, "sastrugi", "bench-clickstream-2-"+rewriteCodec)
 	if rewriteShape != "flat" {
 		dir += "-" + rewriteShape
 	}

@@ -21,7 +21,6 @@ import (
 	"github.com/sastrugi/sastrugi/internal/units"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/rows"
-	"github.com/sastrugi/sastrugi/lake/storage"
 )
 
 const (
@@ -50,7 +49,10 @@ var rewriteCases = []rewriteCase{
 
 // rewriteTimed times one rewrite of a fresh table, and checks that it replaced every file and kept every live row.
 func rewriteTimed(t *testing.T, who string, size int64, c rewriteCase, rewrite func(*lake.Table)) time.Duration {
-	tbl := rewriteTable(t, size, c.deletes)
+	return rewriteTimedOn(t, who, rewriteTable(t, size, c.deletes), c, rewrite)
+}
+
+func rewriteTimedOn(t *testing.T, who string, tbl *lake.Table, c rewriteCase, rewrite func(*lake.Table)) time.Duration {
 	before, in, want := rewriteFiles(t, tbl)
 	for _, d := range before.Deletes {
 		want -= d.Count()
@@ -75,7 +77,11 @@ func rewriteTimed(t *testing.T, who string, size int64, c rewriteCase, rewrite f
 
 // rewriteCommand returns a function that runs the real command, and gives its peak resident memory.
 func rewriteCommand(t *testing.T, c rewriteCase, memory int64) func(*lake.Table) int64 {
-	binary, config := engines.Binary(t), engines.Configure(t, engines.Config(t)).Config
+	return rewriteCommandWith(t, engines.Config(t), c, memory)
+}
+
+func rewriteCommandWith(t *testing.T, settings string, c rewriteCase, memory int64) func(*lake.Table) int64 {
+	binary, config := engines.Binary(t), engines.Configure(t, settings).Config
 	return func(tbl *lake.Table) int64 {
 		cmd := exec.Command(binary, append([]string{"--config", config, "optimize", tbl.Name.String(), "--memory", fmt.Sprint(memory)}, c.ours...)...)
 		cmd.Dir = filepath.Dir(config)
@@ -148,25 +154,9 @@ func TestBenchRewriteTrino(t *testing.T) {
 
 // TestBenchRewriteOverhead sets a sort without verification beside a bare COPY, which writes one file and no metadata.
 func TestBenchRewriteOverhead(t *testing.T) {
-	session := func() *duck.Session {
-		sess, err := duck.Open(t.Context(), duck.Options{Memory: rewriteMemory})
-		rewriteMust(t, err)
-		return sess
-	}
-	order := []string{"user_id", "ts"}
-	var paths []string
-	for _, f := range rewriteData(t, rewriteSize(t)).Data {
-		path, _ := storage.LocalPath(f.FilePath())
-		paths = append(paths, path)
-	}
-	sess, start := session(), time.Now()
-	rewriteMust(t, sess.Exec(t.Context(), fmt.Sprintf("COPY (FROM %s ORDER BY %s) TO %s (COMPRESSION %s)",
-		duck.Parquet(paths...), strings.Join(order, ", "), duck.String(filepath.Join(t.TempDir(), "bare.parquet")), rewriteCodec)))
-	bare := time.Since(start)
-	rewriteMust(t, sess.Close())
-	fmt.Printf("%-8s %-9s %6.1f s\n", "sort", "bare COPY", bare.Seconds())
-
-	sess = session()
+	bare, order := bareCopy(t, rewriteCases[2]), []string{"user_id", "ts"}
+	sess, err := duck.Open(t.Context(), duck.Options{Memory: rewriteMemory})
+	rewriteMust(t, err)
 	defer sess.Close()
 	ours := rewriteTimed(t, "unchecked", rewriteSize(t), rewriteCase{name: "sort"}, func(tbl *lake.Table) {
 		files, _, _ := rewriteFiles(t, tbl)

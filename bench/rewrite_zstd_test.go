@@ -1,0 +1,145 @@
+//go:build bench
+
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/sastrugi/sastrugi/internal/duck"
+	"github.com/sastrugi/sastrugi/internal/testing/engines"
+	"github.com/sastrugi/sastrugi/internal/units"
+	"github.com/sastrugi/sastrugi/lake"
+	"github.com/sastrugi/sastrugi/lake/catalogs/jdbc"
+	"github.com/sastrugi/sastrugi/lake/storage"
+	"github.com/sastrugi/sastrugi/lake/storage/stores"
+)
+
+const storeLatency = 30 * time.Millisecond
+
+// zstdTargets gives each peer's targets, by the name of the case.
+var zstdTargets = map[string]map[string]target{
+	"COPY": {"merge": atMost(0.7), "sort": atMost(1.1)},
+	"S3":   {"merge": atMost(1.2), "sort": atMost(1.2)},
+}
+
+// TestBenchRewriteZstd sets verified rewrites of zstd tables beside each peer. Its parts are named peer/shape/case.
+func TestBenchRewriteZstd(t *testing.T) {
+	eachZstdCase(t, "COPY", "times the time of a bare COPY", func(t *testing.T, c rewriteCase) float64 {
+		ours := medianSeconds(t, func() time.Duration {
+			took, _ := rewriteOurs(t, c, rewriteMemory)
+			return took
+		})
+		return ours / medianSeconds(t, func() time.Duration { return bareCopy(t, c) })
+	})
+	eachZstdCase(t, "S3", "times the time without latency", func(t *testing.T, c rewriteCase) float64 {
+		return onS3(t, c, storeLatency) / onS3(t, c, 0)
+	})
+}
+
+func eachZstdCase(t *testing.T, peer, what string, ratio func(*testing.T, rewriteCase) float64) {
+	defer func(codec, shape string) { rewriteCodec, rewriteShape = codec, shape }(rewriteCodec, rewriteShape)
+	for _, shape := range []string{"flat", "nested"} {
+		rewriteCodec, rewriteShape = "zstd", shape
+		for _, c := range rewriteCases {
+			if goal, ok := zstdTargets[peer][c.name]; ok {
+				t.Run(peer+"/"+shape+"/"+c.name, func(t *testing.T) { goal.check(t, shape+" "+c.name+", "+what, ratio(t, c)) })
+			}
+		}
+	}
+}
+
+// medianSeconds makes $SASTRUGI_BENCH_RUNS runs, or three.
+func medianSeconds(t *testing.T, run func() time.Duration) float64 {
+	runs, err := strconv.Atoi(cmp.Or(os.Getenv("SASTRUGI_BENCH_RUNS"), "3"))
+	if err != nil || runs < 1 {
+		t.Fatalf("SASTRUGI_BENCH_RUNS is %q, and must be a number above 0", os.Getenv("SASTRUGI_BENCH_RUNS"))
+	}
+	times := make([]time.Duration, runs)
+	for i := range times {
+		times[i] = run()
+	}
+	slices.Sort(times)
+	return times[runs/2].Seconds()
+}
+
+// bareCopy times DuckDB writing the rows to one file, with no metadata and no verification.
+func bareCopy(t *testing.T, c rewriteCase) time.Duration {
+	var paths []string
+	for _, f := range rewriteData(t, rewriteSize(t)).Data {
+		path, _ := storage.LocalPath(f.FilePath())
+		paths = append(paths, path)
+	}
+	query, out := "FROM "+duck.Parquet(paths...), filepath.Join(t.TempDir(), "bare.parquet")
+	if c.name == "sort" {
+		query += " ORDER BY " + c.ours[1]
+	}
+	defer os.Remove(out)
+	sess, err := duck.Open(t.Context(), duck.Options{Memory: rewriteMemory})
+	rewriteMust(t, err)
+	defer sess.Close()
+	statement, start := fmt.Sprintf("COPY (%s) TO %s (COMPRESSION %s)", query, duck.String(out), rewriteCodec), time.Now()
+	cpu := cpuOf(t, func() { rewriteMust(t, sess.Exec(t.Context(), statement)) })
+	took := time.Since(start)
+	info, err := os.Stat(out)
+	rewriteMust(t, err)
+	fmt.Printf("%-8s %-9s %6.1f s, %.1f s of CPU, to 1 file of %s\n",
+		c.name, "bare COPY", took.Seconds(), cpu, units.Bytes(info.Size()))
+	return took
+}
+
+// onS3 returns the command's time on a table on the S3 server, behind a proxy that holds back each request.
+func onS3(t *testing.T, c rewriteCase, latency time.Duration) float64 {
+	ctx, shared := t.Context(), engines.Shared(t, engines.S3Catalog)
+	endpoint := shared.Properties["s3.endpoint"]
+	server, err := url.Parse(endpoint)
+	rewriteMust(t, err)
+	proxy := httputil.NewSingleHostReverseProxy(server)
+	proxy.Transport = &http.Transport{MaxIdleConnsPerHost: 128}
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		time.Sleep(latency)
+		proxy.ServeHTTP(w, r)
+	}))
+	defer front.Close()
+	run := rewriteCommandWith(t, strings.ReplaceAll(engines.Config(t, shared.Name), endpoint, front.URL), c, rewriteMemory)
+
+	warehouse, err := stores.NewWarehouse(shared.Warehouse, shared.Properties)
+	rewriteMust(t, err)
+	store := stores.NewRouter(warehouse, nil)
+	catalog, err := jdbc.Open(jdbc.Options{Name: shared.Name, URI: shared.URI, Warehouse: shared.Warehouse, Store: store})
+	rewriteMust(t, err)
+	l := lake.New()
+	l.Add(shared.Name, catalog)
+	defer l.Close()
+	return medianSeconds(t, func() time.Duration {
+		tbl, err := l.Create(ctx, lake.Name{Catalog: shared.Name, Namespace: shared.Namespace(t), Table: "events"}, rewriteDefinition(t))
+		rewriteMust(t, err)
+		var change lake.Change
+		for i, f := range rewriteData(t, rewriteSize(t)).Data {
+			data, err := storage.ReadFile(ctx, storage.Local{}, f.FilePath())
+			rewriteMust(t, err)
+			path := tbl.NewDataPath("", fmt.Sprintf("%06d.parquet", i))
+			rewriteMust(t, storage.WriteFile(ctx, store, path, data))
+			entry, err := iceberg.NewDataFileBuilder(*iceberg.UnpartitionedSpec, iceberg.EntryContentData, path, iceberg.ParquetFile,
+				nil, nil, nil, f.Count(), f.FileSizeBytes())
+			rewriteMust(t, err)
+			change.Add = append(change.Add, entry.Build())
+		}
+		tbl, err = tbl.Commit(ctx, change)
+		rewriteMust(t, err)
+		return rewriteTimedOn(t, "S3+"+latency.String(), tbl, c, func(tbl *lake.Table) { run(tbl) })
+	})
+}
