@@ -24,8 +24,8 @@ func indexable(data lake.File) error {
 }
 
 // build writes some indexes of one data file, and returns their size. Deletes are not applied:
-// a rollback may bring the rows back.
-func build(ctx context.Context, sess *duck.Session, t *lake.Table, wanted []indexFile) (size int64, err error) {
+// a rollback may bring the rows back. It holds one of the turns while it computes, and none while it waits for a store.
+func build(ctx context.Context, sess *duck.Session, t *lake.Table, wanted []indexFile, turns chan struct{}) (size int64, err error) {
 	data := wanted[0].data
 	indexes := make([]Index, len(wanted))
 	for i, f := range wanted {
@@ -37,7 +37,9 @@ func build(ctx context.Context, sess *duck.Session, t *lake.Table, wanted []inde
 	}
 	defer src.rel.Close()
 	for _, f := range wanted {
+		turns <- struct{}{}
 		blobs, err := column{f.Index, src}.encode(ctx)
+		<-turns
 		if f.term != nil && portable.IsDoubt(err) { // some row may have any value, so the file is never ruled out
 			blobs, err = sieve.Everything(), nil
 		}
@@ -53,7 +55,7 @@ func build(ctx context.Context, sess *duck.Session, t *lake.Table, wanted []inde
 	return size, nil
 }
 
-// column is one column of one data file. Only one index is in the making at a time, which bounds the memory.
+// column is one column of one data file. Only one index is in the making for each turn, which bounds the memory.
 type column struct {
 	Index
 	source

@@ -12,6 +12,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/sastrugi/sastrugi/internal/duck"
 	"github.com/sastrugi/sastrugi/lake"
@@ -20,6 +21,9 @@ import (
 
 const (
 	defaultParallel = 2
+	// Files are fetched ahead by their weight, so that for each that is being indexed 2 large ones or 16 small ones
+	// are on their way or on scratch disk.
+	lightestFile, heaviestFile = 2 << 20, 16 << 20
 	// maxFailures ends a Sync in which file after file fails, as when the store is down.
 	maxFailures = 100
 )
@@ -139,13 +143,16 @@ func (b Builder) buildAll(ctx context.Context, t *lake.Table, work [][]indexFile
 	var done int
 	var failures []error
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(cmp.Or(b.Parallel, defaultParallel))
+	turns := make(chan struct{}, cmp.Or(b.Parallel, defaultParallel))
+	inFlight := semaphore.NewWeighted(int64(cap(turns)) * 2 * heaviestFile)
 	for _, wanted := range work {
-		if groupCtx.Err() != nil {
+		weight := min(max(wanted[0].data.FileSizeBytes(), lightestFile), heaviestFile)
+		if inFlight.Acquire(groupCtx, weight) != nil {
 			break
 		}
 		group.Go(func() error {
-			size, err := build(groupCtx, sess, t, wanted)
+			defer inFlight.Release(weight)
+			size, err := build(groupCtx, sess, t, wanted, turns)
 			mu.Lock()
 			defer mu.Unlock()
 			if done++; b.Progress != nil {

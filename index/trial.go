@@ -30,7 +30,7 @@ func NewTrial(ctx context.Context, sess *duck.Session, t *lake.Table, data []lak
 		trial.shelves[s.String()] = s
 	}
 	for _, wanted := range makePlan(shelves, data, nil).build {
-		if _, err := build(ctx, sess, t, wanted); err != nil {
+		if _, err := build(ctx, sess, t, wanted, make(chan struct{}, 1)); err != nil {
 			return nil, errors.Join(err, trial.Close())
 		}
 	}

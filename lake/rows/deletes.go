@@ -168,7 +168,7 @@ func (r *reader) withoutEqualityDeletes(ctx context.Context, rows string, output
 			conditions = append(conditions, compare(keyColumn(id), " IS NOT DISTINCT FROM "))
 		}
 		if e.pieces == nil {
-			pieces, err := r.stage.whole(ctx, e.files, wanted)
+			pieces, err := r.stage.whole(ctx, e.files, wanted, false)
 			if err != nil {
 				return "", err
 			}

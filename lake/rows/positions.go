@@ -13,12 +13,16 @@ import (
 	"github.com/apache/iceberg-go/table/dv"
 
 	"github.com/sastrugi/sastrugi/internal/duck"
+	"github.com/sastrugi/sastrugi/internal/outage"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/rows/internal/pq"
 )
 
 // positionBits is how many low bits of a row's address hold its position; the rest say which piece it is in.
 const positionBits = 40
+
+// fewPositions is the most rows of a delete file that takes little memory to read.
+const fewPositions = 100_000
 
 // mask has a bit for each row of a piece, which is set if the row is deleted. It is nil if none can be.
 type mask []atomic.Uint64
@@ -72,7 +76,7 @@ func (s *deleteSet) loadMasks(ctx context.Context, t *lake.Table, pieces []*piec
 			}
 		}
 	}
-	return masks, inParallel(ctx, len(s.positions), transfers, func(ctx context.Context, i int) error {
+	load := func(ctx context.Context, i int) error {
 		d := s.positions[i]
 		if lake.IsDeletionVector(d.file) {
 			slots := byPath[lake.ReferencedFile(d.file)]
@@ -90,6 +94,15 @@ func (s *deleteSet) loadMasks(ctx context.Context, t *lake.Table, pieces []*piec
 				return func(position int64) { remove(slots, position) }
 			})
 		})
+	}
+	atOnce := streams
+	for _, d := range s.positions {
+		if d.file.Count() > fewPositions {
+			atOnce = transfers
+		}
+	}
+	return masks, inParallel(ctx, len(s.positions), atOnce, func(ctx context.Context, i int) error {
+		return outage.Outlast(ctx, func() error { return load(ctx, i) })
 	})
 }
 

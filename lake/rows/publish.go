@@ -11,7 +11,9 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/google/uuid"
 
+	"github.com/sastrugi/sastrugi/internal/bulk"
 	"github.com/sastrugi/sastrugi/internal/layout"
+	"github.com/sastrugi/sastrugi/internal/outage"
 	"github.com/sastrugi/sastrugi/internal/predicate"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/rows/internal/pq"
@@ -130,10 +132,12 @@ func (w *writer) publish(ctx context.Context, partitions []*partition) ([]iceber
 	files, started := make([]iceberg.DataFile, len(plans)), make([]string, len(plans))
 	err := inParallel(ctx, len(plans), uploads, func(ctx context.Context, i int) (err error) {
 		started[i] = paths[i] // a write that reports failure may still have happened
-		if files[i], err = w.publishFile(ctx, paths[i], plans[i]); err != nil {
-			return fmt.Errorf("%s: %w", paths[i], err)
-		}
-		return nil
+		reported := 0
+		err = outage.Outlast(ctx, func() (err error) {
+			files[i], err = w.publishFile(ctx, paths[i], plans[i], &reported)
+			return err
+		})
+		return inFile(paths[i], err)
 	})
 	if err != nil {
 		return nil, errors.Join(err, discard(ctx, w.table, slices.DeleteFunc(started, func(path string) bool { return path == "" })))
@@ -141,7 +145,8 @@ func (w *writer) publish(ctx context.Context, partitions []*partition) ([]iceber
 	return files, nil
 }
 
-func (w *writer) publishFile(ctx context.Context, path string, p partition) (iceberg.DataFile, error) {
+// publishFile gives the same bytes each time. reported counts the row groups that Progress has been told of.
+func (w *writer) publishFile(ctx context.Context, path string, p partition, reported *int) (iceberg.DataFile, error) {
 	out, err := w.table.Store.Create(ctx, path)
 	if err != nil {
 		return nil, err
@@ -150,17 +155,16 @@ func (w *writer) publishFile(ctx context.Context, path string, p partition) (ice
 	file := pq.NewWriter(out, p.shape, bloomFilters(w.table.Metadata.Properties(), w.table.Metadata.CurrentSchema(), w.Bloom))
 	file.Mover = w.mover
 	file.Place(w.places)
-	for _, g := range p.groups {
+	for i, g := range p.groups {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
 		if err := file.Append(g.run...); err != nil {
 			return nil, err
 		}
-		for _, source := range g.run {
-			if w.Progress != nil {
-				w.Progress(source.Rows())
-			}
+		if w.Progress != nil && i == *reported {
+			w.Progress(countRows(g.run))
+			*reported++
 		}
 	}
 	summary, err := file.Close()
@@ -224,7 +228,7 @@ var errLeftBehind = errors.New("some of the new files are left as orphans")
 func discard(ctx context.Context, t *lake.Table, paths []string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), discardTimeout)
 	defer cancel()
-	if err := inParallel(ctx, len(paths), transfers, func(ctx context.Context, i int) error { return t.Store.Delete(ctx, paths[i]) }); err != nil {
+	if err := bulk.Delete(ctx, t.Store, paths); err != nil {
 		return fmt.Errorf("%w: %w", errLeftBehind, err)
 	}
 	return nil

@@ -168,7 +168,7 @@ func (r *reader) close() error {
 }
 
 func (r *reader) read(ctx context.Context, data []lake.File) (Relation, error) {
-	pieces, err := r.stage.whole(ctx, data, r.wanted())
+	pieces, err := r.stage.whole(ctx, data, r.wanted(), len(r.fields) == r.options.Schema.NumFields())
 	if err != nil {
 		return Relation{}, err
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sastrugi/sastrugi/internal/disk"
 	"github.com/sastrugi/sastrugi/internal/duck"
+	"github.com/sastrugi/sastrugi/internal/outage"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/rows/internal/pq"
 	"github.com/sastrugi/sastrugi/lake/storage"
@@ -84,22 +85,33 @@ func inParallel(ctx context.Context, n, limit int, do func(ctx context.Context, 
 // withSource opens a table's Parquet file for the length of a call, and holds it to what its manifest says.
 func withSource(ctx context.Context, t *lake.Table, f iceberg.DataFile, use func(*pq.Source) error) error {
 	return withParquet(ctx, t, f.FilePath(), func(src *pq.Source) error {
-		if src.TotalRows() != f.Count() {
-			return fmt.Errorf("it holds %d rows, but its manifest says %d", src.TotalRows(), f.Count())
+		if err := checkCount(src, f); err != nil {
+			return err
 		}
 		return use(src)
 	})
 }
 
+func checkCount(src *pq.Source, f iceberg.DataFile) error {
+	if src.TotalRows() != f.Count() {
+		return fmt.Errorf("it holds %d rows, but its manifest says %d", src.TotalRows(), f.Count())
+	}
+	return nil
+}
+
+// inFile names the file in which something failed, if anything did.
+func inFile(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, pq.ErrEncrypted) {
+		err = unsupported("encryption")
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}
+
 func withParquet(ctx context.Context, t *lake.Table, path string, use func(*pq.Source) error) (err error) {
-	defer func() {
-		if errors.Is(err, pq.ErrEncrypted) {
-			err = unsupported("encryption")
-		}
-		if err != nil {
-			err = fmt.Errorf("%s: %w", path, err)
-		}
-	}()
+	defer func() { err = inFile(path, err) }()
 	in, err := t.Store.Open(ctx, path)
 	if err != nil {
 		return err
@@ -118,22 +130,41 @@ func withParquet(ctx context.Context, t *lake.Table, path string, use func(*pq.S
 	return use(src)
 }
 
-// whole returns one piece for each file, with at least the wanted top-level columns.
-func (s *stager) whole(ctx context.Context, files []lake.File, wanted []int) ([]*piece, error) {
-	pieces := make([]*piece, len(files))
-	return pieces, inParallel(ctx, len(files), transfers, func(ctx context.Context, i int) (err error) {
-		if s.convert != nil && files[i].FileFormat() != iceberg.ParquetFile {
-			pieces[i], err = s.converted(ctx, files[i])
-			return err
-		}
-		return withSource(ctx, s.table, files[i], func(src *pq.Source) (err error) {
-			if err := s.checkInt96(src, wanted); err != nil {
-				return err
-			}
-			pieces[i], err = s.wholeFile(files[i], src, wanted)
+// whole returns one piece for each file, with at least the wanted top-level columns. all says that those are all the table's.
+func (s *stager) whole(ctx context.Context, files []lake.File, wanted []int, all bool) ([]*piece, error) {
+	pieces, atOnce := make([]*piece, len(files)), transfers
+	if all && s.convert == nil && slices.ContainsFunc(files, isRemote) {
+		atOnce = streams
+	}
+	return pieces, inParallel(ctx, len(files), atOnce, func(ctx context.Context, i int) error {
+		return outage.Outlast(ctx, func() (err error) {
+			pieces[i], err = s.stage(ctx, files[i], wanted, all)
 			return err
 		})
 	})
+}
+
+func isRemote(f lake.File) bool {
+	_, local := storage.LocalPath(f.FilePath())
+	return !local
+}
+
+func (s *stager) stage(ctx context.Context, f lake.File, wanted []int, all bool) (p *piece, err error) {
+	if s.convert != nil && f.FileFormat() != iceberg.ParquetFile {
+		return s.converted(ctx, f)
+	}
+	if all && isRemote(f) {
+		p, err = s.downloaded(ctx, f, wanted)
+		return p, inFile(f.FilePath(), err)
+	}
+	err = withSource(ctx, s.table, f, func(src *pq.Source) (err error) {
+		if err := s.checkInt96(src, wanted); err != nil {
+			return err
+		}
+		p, err = s.wholeFile(f, src, wanted)
+		return err
+	})
+	return p, err
 }
 
 // checkInt96 refuses times that DuckDB would change without a word, in its checksum as in what it writes.
@@ -208,6 +239,13 @@ func (s *stager) intern(tree *pq.Node) *pq.Node {
 
 // save writes a scratch file of about the given size.
 func (s *stager) save(size int64, write func(io.Writer) error) (string, error) {
+	return s.saveFile(size, func(out *os.File) error {
+		buffered := bufio.NewWriter(out)
+		return errors.Join(write(buffered), buffered.Flush())
+	})
+}
+
+func (s *stager) saveFile(size int64, write func(*os.File) error) (string, error) {
 	if s.used.Add(size) > s.limit {
 		return "", fmt.Errorf("the files need more than %d bytes of scratch disk; read fewer at once", s.limit)
 	}
@@ -218,6 +256,9 @@ func (s *stager) save(size int64, write func(io.Writer) error) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	buffered := bufio.NewWriter(out)
-	return out.Name(), errors.Join(write(buffered), buffered.Flush(), out.Close())
+	if err := errors.Join(write(out), out.Close()); err != nil {
+		s.used.Add(-size) // it may be fetched again
+		return "", errors.Join(err, os.Remove(out.Name()))
+	}
+	return out.Name(), nil
 }

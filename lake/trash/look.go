@@ -54,7 +54,7 @@ func (tr *Trash) ListAsNow(ctx context.Context, table string, limit int) ([]Batc
 	looking, cancel := context.WithTimeout(ctx, lookTime)
 	defer cancel()
 	var g errgroup.Group
-	g.SetLimit(eraseWorkers)
+	g.SetLimit(statWorkers)
 	for i, b := range batches {
 		if b.Kind == Dropped && b.isOpen() {
 			g.Go(func() error {

@@ -21,6 +21,9 @@ import (
 	"github.com/sastrugi/sastrugi/lake/audit"
 )
 
+// statWorkers is how many files are looked for at once.
+const statWorkers = 16
+
 // ErrGone means that files which a restore needs no longer exist.
 var ErrGone = errors.New("it can no longer be restored")
 
@@ -211,7 +214,7 @@ func checkPresent(ctx context.Context, t *lake.Table, s *table.Snapshot) error {
 		return err
 	}
 	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(eraseWorkers)
+	g.SetLimit(statWorkers)
 	for _, f := range slices.Concat(files.Data, files.Deletes) {
 		g.Go(func() error {
 			_, err := t.Store.Stat(ctx, f.FilePath())

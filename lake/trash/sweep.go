@@ -10,8 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/sastrugi/sastrugi/internal/bulk"
 	"github.com/sastrugi/sastrugi/internal/custody"
 	"github.com/sastrugi/sastrugi/internal/metrics"
 	"github.com/sastrugi/sastrugi/lake"
@@ -19,10 +18,9 @@ import (
 	"github.com/sastrugi/sastrugi/lake/storage"
 )
 
-const (
-	eraseChunk   = 500 // files between two looks at the guards, so that a pause takes hold within seconds
-	eraseWorkers = 16
-)
+// eraseChunk is how many files go between two looks at the guards, so that a pause takes hold within seconds.
+// It is also as many as S3 deletes in one request.
+const eraseChunk = 1000
 
 var erasedFiles = metrics.Counter("trash_erased_files_total", "Files erased after their time in the trash.")
 
@@ -291,7 +289,7 @@ func (s *sweep) erase(ctx context.Context, owner *lake.Table, b Batch, paths []s
 		if err := errors.Join(s.lake.Permit(ctx, owner), s.claim(ctx, b, Erasing)); err != nil {
 			return err
 		}
-		if err := deleteAll(ctx, store, chunk); err != nil {
+		if err := bulk.Delete(ctx, store, chunk); err != nil {
 			return err
 		}
 		s.result.Erased = append(s.result.Erased, chunk...)
@@ -315,13 +313,4 @@ func (s *sweep) storeFor(owner *lake.Table, b Batch) (storage.Store, error) {
 		return nil, err
 	}
 	return c.Store(), nil
-}
-
-func deleteAll(ctx context.Context, store storage.Store, paths []string) error {
-	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(eraseWorkers)
-	for _, path := range paths {
-		g.Go(func() error { return store.Delete(ctx, path) })
-	}
-	return g.Wait()
 }

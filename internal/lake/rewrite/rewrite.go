@@ -20,6 +20,7 @@ import (
 
 	"github.com/sastrugi/sastrugi/internal/duck"
 	"github.com/sastrugi/sastrugi/internal/layout"
+	"github.com/sastrugi/sastrugi/internal/outage"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/rows"
 )
@@ -117,6 +118,7 @@ func (e Executor) replace(ctx context.Context, t *lake.Table, files *lake.Files,
 	if _, err := ListedOnce(files, g.Data); err != nil {
 		return Result{}, fmt.Errorf("rewrite %s: nothing was committed: %w", t.Name, err)
 	}
+	ctx = outage.Patient(ctx)
 	j := &job{Executor: e, Group: g, table: t, files: files, meter: startMeter(e.Progress, g.Data)}
 	defer j.meter.stop()
 	dying, err := j.dyingDeletes(ctx)
@@ -155,9 +157,14 @@ func (j *job) commit(ctx context.Context, dying []lake.File) (Result, error) {
 	if j.Keep != "" {
 		operation = table.OpOverwrite
 	}
-	now, err := j.table.Commit(ctx, lake.Change{
+	change := lake.Change{
 		ID: id, Operation: operation, Branch: j.Branch, Add: j.written, Remove: slices.Concat(j.Data, dying),
 		Summary: summary, Properties: j.Properties, Check: j.Check,
+	}
+	var now *lake.Table
+	err := outage.Outlast(ctx, func() (err error) { // an unknown outcome hides its cause, and so ends this at once
+		now, err = j.table.Commit(ctx, change)
+		return err
 	})
 	if errors.Is(err, lake.ErrUnknownOutcome) {
 		return Result{}, err

@@ -17,8 +17,10 @@ import (
 	"github.com/sastrugi/sastrugi/internal/duck"
 	"github.com/sastrugi/sastrugi/internal/figures"
 	"github.com/sastrugi/sastrugi/internal/lake/rowsum"
+	"github.com/sastrugi/sastrugi/internal/outage"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/rows"
+	"github.com/sastrugi/sastrugi/lake/storage"
 )
 
 // A batch is one query, whose files are on local disk together.
@@ -121,7 +123,11 @@ func (o *opened) note(figure figures.Figure, column iceberg.NestedField, detail 
 }
 
 func (p Pass) open(ctx context.Context, sess *duck.Session, t *lake.Table, o *opened) error {
-	info, err := t.Store.Stat(ctx, o.File.FilePath())
+	var info storage.Info
+	err := outage.Outlast(ctx, func() (err error) {
+		info, err = t.Store.Stat(ctx, o.File.FilePath())
+		return err
+	})
 	if errors.Is(err, fs.ErrNotExist) {
 		o.note(figures.Missing, iceberg.NestedField{}, "the store does not have it")
 		return nil

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sastrugi/sastrugi/internal/auth"
+	"github.com/sastrugi/sastrugi/internal/bulk"
 	"github.com/sastrugi/sastrugi/internal/state"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/storage"
@@ -184,4 +185,13 @@ func (c confined) Delete(ctx context.Context, path string) error {
 		return err
 	}
 	return c.Store.Delete(ctx, path)
+}
+
+func (c confined) DeleteAll(ctx context.Context, paths []string) error {
+	for _, path := range paths {
+		if err := c.check(path, false); err != nil {
+			return err
+		}
+	}
+	return bulk.Delete(ctx, c.Store, paths)
 }

@@ -17,6 +17,7 @@ import (
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
+	"github.com/sastrugi/sastrugi/internal/bulk"
 	"github.com/sastrugi/sastrugi/lake/storage"
 	"github.com/sastrugi/sastrugi/lake/storage/internal/ranged"
 )
@@ -73,23 +74,22 @@ func (s *Store) get(ctx context.Context, o object, offset, length int64, etag *s
 // Open implements storage.Store.
 func (s *Store) Open(ctx context.Context, path string) (storage.File, error) {
 	o := parse(path)
-	first, err := s.get(ctx, o, 0, ranged.Head, nil)
+	streamed := bulk.StreamSize(ctx)
+	first, err := s.get(ctx, o, 0, max(streamed, ranged.Head), nil)
 	if status(err) == http.StatusRequestedRangeNotSatisfiable {
 		return ranged.New(0, nil, nil), nil // only an empty object has no first byte
 	}
 	if err != nil {
 		return nil, o.fail("open", err)
 	}
-	defer first.Body.Close()
 	size := aws.ToInt64(first.ContentLength)
 	if _, total, ok := strings.Cut(aws.ToString(first.ContentRange), "/"); ok {
 		if size, err = strconv.ParseInt(total, 10, 64); err != nil || size < 0 {
+			first.Body.Close()
 			return nil, fmt.Errorf("open %s: the server gave the size %q", path, total)
 		}
 	}
-	head := make([]byte, min(size, ranged.Head))
-	n, _ := io.ReadFull(first.Body, head) // whatever did not arrive is fetched when it is read
-	return ranged.New(size, head[:n], func(offset, length int64) (io.ReadCloser, error) {
+	fetch := func(offset, length int64) (io.ReadCloser, error) {
 		part, err := s.get(ctx, o, offset, length, first.ETag)
 		if err != nil {
 			return nil, o.fail("read", err)
@@ -99,7 +99,14 @@ func (s *Store) Open(ctx context.Context, path string) (storage.File, error) {
 			return nil, fmt.Errorf("read %s: the server ignored the requested range", path)
 		}
 		return part.Body, nil
-	}), nil
+	}
+	if streamed > 0 {
+		return ranged.Streaming(size, first.Body, fetch), nil
+	}
+	defer first.Body.Close()
+	head := make([]byte, min(size, ranged.Head))
+	n, _ := io.ReadFull(first.Body, head) // whatever did not arrive is fetched when it is read
+	return ranged.New(size, head[:n], fetch), nil
 }
 
 func (s *Store) head(ctx context.Context, o object) (*s3.HeadObjectOutput, error) {
