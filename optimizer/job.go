@@ -101,6 +101,11 @@ func (s *Service) runPlan(ctx context.Context, job *queue.Job) (any, error) {
 	if done.BeforeSnapshot == 0 {
 		done.BeforeSnapshot = at.Before
 	}
+	if done.Commits > 0 { // the list of tables need not wait for the monitor to see them
+		if err := s.Changed(ctx, args.Table); err != nil {
+			return nil, err
+		}
+	}
 	return done.concluded(done.undone), nil
 }
 

@@ -125,3 +125,17 @@ func TestAMergeFetchesEachManifestOnce(t *testing.T) {
 	}
 	f.wantFiles(tb, "a:1 b:1")
 }
+
+func TestTheListOfTablesFollowsAJobWithoutTheMonitor(t *testing.T) {
+	f := newFixture(t, config.Optimizer{})
+	tb := f.lake.Table("db.t", "id long")
+	for i := range 3 {
+		tb.Append(laketest.Row{"id": i})
+	}
+	f.look(tb)
+	f.optimize(Request{Table: tb.Name})
+	f.look()
+	if page, err := f.Tables(t.Context(), TableQuery{}); err != nil || page.Tables[0].DataFiles != 1 {
+		t.Errorf("got %+v, %v", page, err)
+	}
+}

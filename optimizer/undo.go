@@ -184,7 +184,7 @@ func (s *Service) runUndo(ctx context.Context, job *queue.Job) (any, error) {
 			return nil, final(err)
 		}
 	}
-	return u.UndoResult, s.db.Delete(ctx, layoutChangeKey(args.Job))
+	return u.UndoResult, errors.Join(s.Changed(ctx, args.Table), s.db.Delete(ctx, layoutChangeKey(args.Job)))
 }
 
 // swapBack asks the guards first, so as not to copy files for a commit that they would stop.

@@ -149,8 +149,11 @@ func (p *Plan) add(part *Partition, r Rules, now time.Time) {
 	case len(c.files) > 0 && !r.Thorough && now.Before(part.BusyUntil):
 		skip.Reason, skip.Until, skip.Blocked = "recent or recurring row-level writes, which our commit could fail", part.BusyUntil, true
 	case len(c.files) > 0:
-		p.Groups = append(p.Groups, c.groups()...)
-		return
+		if groups := c.groups(); len(groups) > 0 || r.MaxBytes == 0 || size(c.files) <= r.MaxBytes {
+			p.Groups = append(p.Groups, groups...)
+			return
+		}
+		skip.Reason, skip.Blocked = fmt.Sprintf("no two of its files fit in the limit of %s for one run", units.Bytes(r.MaxBytes)), true
 	case !c.idle && len(choose(part, r, part.IdleAt).files) > 0:
 		skip.Reason, skip.Until = "still being written; waiting for it to cool", part.IdleAt
 	case !c.cool && len(choose(part, r, part.CoolAt).files) > 0:
