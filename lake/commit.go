@@ -199,9 +199,11 @@ func certain(err error) bool {
 }
 
 // final reports whether another attempt is pointless. A commit to another branch takes the sequence number that
-// we chose, which some catalogs report as a bad request and not as a conflict.
+// we chose, which some catalogs report as a bad request and not as a conflict. So it is with a snapshot that was
+// written for the format version before an upgrade.
 func final(err error, before, now *Table) bool {
-	return errors.Is(err, ErrRefused) && now.Metadata.LastSequenceNumber() == before.Metadata.LastSequenceNumber()
+	upgraded := now.Metadata.Version() != before.Metadata.Version()
+	return errors.Is(err, ErrRefused) && !upgraded && now.Metadata.LastSequenceNumber() == before.Metadata.LastSequenceNumber()
 }
 
 func (t *Table) send(ctx context.Context, requirements []table.Requirement, updates []table.Update) (*Table, error) {

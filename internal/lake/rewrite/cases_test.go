@@ -91,6 +91,17 @@ func TestUpsertWhileDanglingDeletesAreDropped(t *testing.T) {
 	}
 }
 
+func TestUpgradeJustBeforeTheCommitIsAConflict(t *testing.T) {
+	f := newFixture(t, "id int", laketest.Version(2))
+	f.appendIDs(1)
+	f.appendIDs(2)
+	f.faults.Once("Commit", func() { f.Update(table.NewUpgradeFormatVersionUpdate(3)) })
+	if _, err := f.try(Group{}); !errors.Is(err, lake.ErrConflict) {
+		t.Errorf("got %v", err)
+	}
+	f.checkIDs(1, 2)
+}
+
 func TestRestartAfterTheCommit(t *testing.T) {
 	f := newFixture(t, "id int")
 	f.appendIDs(1)
