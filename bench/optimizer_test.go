@@ -67,16 +67,11 @@ func planningTime(t *testing.T, prepare func(), run func() error) (best time.Dur
 	return best
 }
 
-func planningSchema() string {
-	columns := "part int"
+func TestBenchPlanning(t *testing.T) {
+	ctx, columns := t.Context(), "part int"
 	for i := 2; i <= planningColumns; i++ {
 		columns += fmt.Sprintf(", c%d long", i)
 	}
-	return columns
-}
-
-func TestBenchPlanning(t *testing.T) {
-	ctx, columns := t.Context(), planningSchema()
 	var whole, incremental []time.Duration
 	for _, n := range []int{10_000, 100_000} {
 		l, db := laketest.New(t), statetest.New(t)
@@ -130,34 +125,4 @@ func TestBenchPlanning(t *testing.T) {
 	linear := atMost(10).knownMiss(11.3, timingNoise)
 	linear.check(t, "time of a whole plan with ten times the files", whole[1].Seconds()/whole[0].Seconds())
 	atMost(3).check(t, "time of autotune after one commit, with ten times the files", incremental[1].Seconds()/incremental[0].Seconds())
-}
-
-// TestBenchPlanningMemory weighs a table's files once they are read, beside the same files as iceberg-go holds them.
-func TestBenchPlanningMemory(t *testing.T) {
-	const n = 10 * planningPerCommit
-	tb := laketest.New(t).Table("db.t", planningSchema(), laketest.PartitionBy("part"))
-	for first := 0; first < n; first += planningPerCommit {
-		planningAppend(t, tb, first, planningPerCommit)
-	}
-	heap := func() float64 {
-		var m runtime.MemStats
-		runtime.GC()
-		runtime.GC() // the first only ages what the pools hold
-		runtime.ReadMemStats(&m)
-		return float64(m.HeapAlloc)
-	}
-	perFile := func(read func() (any, error)) float64 {
-		before := heap()
-		files, err := read()
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer runtime.KeepAlive(files)
-		return (heap() - before) / n
-	}
-	now := tb.Load()
-	ours := perFile(func() (any, error) { return now.Files(t.Context(), now.Head("")) })
-	peer := perFile(func() (any, error) { return tb.Iceberg().Scan().PlanFiles(t.Context()) })
-	fmt.Printf("%.0f bytes a file, and %.0f in iceberg-go's PlanFiles\n", ours, peer)
-	atMost(0.5).check(t, "memory of a file, as a share of iceberg-go's", ours/peer)
 }

@@ -65,7 +65,6 @@ func ReadManifest(m iceberg.ManifestFile, data []byte, spec iceberg.PartitionSpe
 		return nil, err
 	}
 	var entries []Entry
-	var buffer []byte
 	nextRowID := m.FirstRowID()
 	err = each(c, func(r *entryRecord) error {
 		if err := checkEntry(r.Status, r.File.Content, r.File.Path); err != nil {
@@ -82,7 +81,7 @@ func ReadManifest(m iceberg.ManifestFile, data []byte, spec iceberg.PartitionSpe
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.File.Path, err)
 		}
-		file, err := r.File.build(spec, values, &buffer)
+		file, err := r.File.build(spec, values)
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.File.Path, err)
 		}
@@ -133,7 +132,64 @@ func (r *entryRecord) inherit(m iceberg.ManifestFile, file iceberg.DataFile) Ent
 	return e
 }
 
+// oddFile is a file that iceberg-go's builder refuses: one of a format that it does not know, or with the
+// record count of -1 that early imports of Avro files gave.
+type oddFile struct {
+	iceberg.DataFile
+	format iceberg.FileFormat
+	rows   int64
+}
+
+func (f oddFile) FileFormat() iceberg.FileFormat { return f.format }
+func (f oddFile) Count() int64                   { return f.rows }
+
 func formatOf(name string) iceberg.FileFormat { return iceberg.FileFormat(strings.ToUpper(name)) }
+
+func (r *fileRecord) build(spec iceberg.PartitionSpec, partition map[int]any) (iceberg.DataFile, error) {
+	format, err := iceberg.FileFormatFromString(r.Format)
+	odd := err != nil || r.Rows < 0
+	if odd {
+		format = iceberg.AvroFile
+	}
+	b, err := iceberg.NewDataFileBuilder(spec, r.Content, r.Path, format, partition, nil, nil, max(r.Rows, 0), r.Size)
+	if err != nil {
+		return nil, err
+	}
+	b.ColumnSizes(toMap(r.ColumnSizes)).ValueCounts(toMap(r.ValueCounts)).
+		NullValueCounts(toMap(r.NullCounts)).NaNValueCounts(toMap(r.NaNCounts)).
+		LowerBoundValues(toMap(r.LowerBounds)).UpperBoundValues(toMap(r.UpperBounds))
+	setIfAny(r.Key, b.KeyMetadata)
+	setIfAny(r.Splits, b.SplitOffsets)
+	setIfAny(r.EqualityIDs, b.EqualityFieldIDs)
+	setIfAny(r.SortOrder, b.SortOrderID)
+	setIfAny(r.FirstRowID, b.FirstRowID)
+	setIfAny(r.Referenced, b.ReferencedDataFile)
+	setIfAny(r.ContentOffset, b.ContentOffset)
+	setIfAny(r.ContentSize, b.ContentSizeInBytes)
+	if odd {
+		return oddFile{b.Build(), formatOf(r.Format), r.Rows}, nil
+	}
+	return b.Build(), nil
+}
+
+func setIfAny[T any](value *T, set func(T) *iceberg.DataFileBuilder) {
+	if value != nil {
+		set(*value)
+	}
+}
+
+func toMap[T any](metrics *[]metric[T]) map[int]T {
+	if metrics == nil {
+		return nil
+	}
+	values := make(map[int]T, len(*metrics))
+	for _, m := range *metrics {
+		if m.Value != nil {
+			values[m.Column] = *m.Value
+		}
+	}
+	return values
+}
 
 // Listed is what a manifest says of a file, apart from its partition and its metrics.
 type Listed struct {
