@@ -28,8 +28,6 @@ import (
 
 const dashboardTables, dashboardQueries = 2000, 4_000_000
 
-const dashboardSearch = "Tables, searched and sorted"
-
 // dashboardPages lists the requests of each page in dashboard/assets/pages, besides the frame's own of /system.
 var dashboardPages = []struct{ name, requests string }{
 	{"Overview", "overview?days=30 recommendation-briefs?status=proposed&limit=5 recommendation-briefs?status=applied&limit=5 " +
@@ -47,7 +45,7 @@ var dashboardPages = []struct{ name, requests string }{
 	{"Recommendations, applied", "recommendation-briefs?status=applied,accepted&limit=25"},
 	{"One recommendation", "recommendations/ADVICE recommendations/ADVICE/impact"},
 	{"Tables", "tables?limit=25"},
-	{dashboardSearch, "tables?limit=25&search=t&sort=bytes&desc=true"},
+	{"Tables, searched and sorted", "tables?limit=25&search=t&sort=bytes&desc=true"},
 	{"Table: files", "tables/TABLE"},
 	{"Table: queries", "overview?table=TABLE recommendation-briefs?table=TABLE&limit=5 tables/TABLE/workload"},
 	{"Table: indexes", "tables/TABLE/indexes tables/TABLE/rollups tables/TABLE/gateway"},
@@ -209,10 +207,6 @@ func dashboardCompare(t *testing.T, daemons ...*engines.Sastrugi) {
 		ratios[page.name] = large / small
 	}
 	for _, page := range dashboardPages {
-		slowdown := atMost(3)
-		if page.name == dashboardSearch {
-			slowdown = slowdown.knownMiss(3.9, timingNoise)
-		}
-		slowdown.check(t, page.name+", times its time on the demo", ratios[page.name])
+		atMost(3).check(t, page.name+", times its time on the demo", ratios[page.name])
 	}
 }

@@ -132,6 +132,11 @@ func (s *dashboardSite) results() {
 	}
 	files(3)
 	s.visit("/tables/test.shop.small")
+	s.press("Optimize")
+	s.fill("max_bytes", "1B")
+	s.press("Preview")
+	s.see("Some files need rewriting, but none can be rewritten now", "no two of its files fit")
+	s.press("Close")
 	s.submit("Optimize", "Optimize")
 	s.see("Rewrote 3 files", "with the same 3 rows")
 	job := s.evaluate("location.hash.slice(1)")
