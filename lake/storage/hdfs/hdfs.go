@@ -122,6 +122,10 @@ func (s *Store) repeat(ctx context.Context, location string, call func(c *hdfs.C
 			return false, err
 		}
 		err = stall.Explain(call(c, name))
+		var remote hdfs.Error
+		if errors.As(err, &remote) && strings.HasSuffix(remote.Exception(), ".AccessControlException") {
+			return false, fmt.Errorf("%w: %w", fs.ErrPermission, err) // the library does not say so for every call
+		}
 		if !stall.IsCut(err) {
 			return false, err
 		}
