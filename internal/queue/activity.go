@@ -19,7 +19,7 @@ func (q *Queue) Describe(ctx context.Context, jobs ...*Job) error {
 		if job.State != Waiting {
 			continue
 		}
-		parts, err := state.All(ctx, q.db, scanPart, `SELECT id, state, done, total, note FROM jobs WHERE parent = ? ORDER BY id`, job.ID)
+		parts, err := state.All(ctx, q.db, scanPart, `SELECT id, state, done, total, note, error FROM jobs WHERE parent = ? ORDER BY id`, job.ID)
 		if err == nil {
 			err = q.Describe(ctx, parts...)
 		}
@@ -33,7 +33,7 @@ func (q *Queue) Describe(ctx context.Context, jobs ...*Job) error {
 
 func scanPart(row state.Row) (*Job, error) {
 	var j Job
-	err := row.Scan(&j.ID, &j.State, &j.Done, &j.Total, &j.Note)
+	err := row.Scan(&j.ID, &j.State, &j.Done, &j.Total, &j.Note, &j.Error)
 	return &j, err
 }
 
@@ -53,6 +53,9 @@ func (j *Job) sumUp(parts []*Job) {
 		if i := slices.IndexFunc(parts, func(part *Job) bool { return part.Activity == activity }); i >= 0 {
 			j.Activity = activity
 			j.Note = fmt.Sprintf("%d of %d parts done; %s", finished, len(parts), cmp.Or(parts[i].Note, "the next is "+string(activity)))
+			if parts[i].Error != "" {
+				j.Note += "; its last try failed: " + parts[i].Error
+			}
 			return
 		}
 	}
