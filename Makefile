@@ -1,4 +1,4 @@
-# Every target needs only Go and a C compiler, except vet, lint, compat, interop and bench: see docs/testing.md.
+# Every target needs only Go and a C compiler, except vet, lint, compat, bench and those for interop: see docs/testing.md.
 
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 export CGO_ENABLED := 1
@@ -9,13 +9,14 @@ RUFF ?= ruff
 ESLINT = .ci/eslint/node_modules/.bin/eslint
 # The commit of the release that `make compat` compares with.
 RELEASE = 96295e9
+NEWEST_TRINO = 483
 ARCHIVE = sastrugi-$(shell go env GOOS)-$(shell go env GOARCH)
 
 # The tests sync every file that they write, which is quickest in memory.
 TEST_TMP := $(shell [ -w /dev/shm ] && ! grep -qs ' /dev/shm .*noexec' /proc/mounts && \
 	[ "$$(df -Pk /dev/shm | awk 'NR == 2 { print $$4 }')" -gt 4000000 ] && echo TMPDIR=/dev/shm)
 
-.PHONY: build demo test vet lint lint-go lint-js lint-py compat interop bench dist clean
+.PHONY: build demo test vet lint lint-go lint-js lint-py compat interop interop-long bench dist clean
 
 build:
 	go build -ldflags=-w -o bin/sastrugi ./cmd/sastrugi
@@ -53,7 +54,11 @@ compat:
 
 # RUN picks tests by name: make interop RUN=Loop
 interop: build
-	SASTRUGI_BIN=$(CURDIR)/bin/sastrugi go test -vet=off -tags interop -count=1 -timeout 40m -v ./interop $(if $(RUN),-run '$(RUN)')
+	SASTRUGI_BIN=$(CURDIR)/bin/sastrugi go test -vet=off -tags interop -count=1 -timeout 60m -v ./interop $(if $(RUN),-run '$(RUN)')
+
+# What CI has no time for: the same tests on the newest Trino, with the default limit on stalls.
+interop-long:
+	SASTRUGI_TRINO=$(NEWEST_TRINO) SASTRUGI_TIMED_STALLS=1 $(MAKE) interop
 
 bench: build
 	SASTRUGI_BIN=$(CURDIR)/bin/sastrugi go test -vet=off -tags bench -count=1 -timeout 6h -v ./bench $(if $(RUN),-run '$(RUN)')

@@ -14,11 +14,14 @@ import (
 	"net"
 	"net/http/httptest"
 	"os"
+	"os/user"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	hdfsclient "github.com/colinmarc/hdfs/v2"
 
 	"github.com/sastrugi/sastrugi/internal/config"
 	"github.com/sastrugi/sastrugi/internal/testing/badnet"
@@ -68,6 +71,34 @@ func TestBackendsHadoop(t *testing.T) {
 		c.URI = config.Secret("thrift://" + certified.Listener.Addr().String() + ",thrift://" + front)
 		c.Properties = config.Properties{"iceberg.engine.hive.lock-enabled": "false", "hive.metastore.use.SSL": "true", "ssl.cabundle": bundle}
 		catalogtest.Run(t, backendsOpen(t, catalogtest.Name, c), "Move", "Mirror")
+	})
+}
+
+func TestBackendsHadoopUnderPartialPermission(t *testing.T) {
+	cluster := engines.GuardedHadoop(t)
+	me, err := user.Current()
+	backendsMust(t, err)
+	admin, err := hdfsclient.NewClient(hdfsclient.ClientOptions{Addresses: []string{strings.TrimPrefix(cluster.HDFS, "hdfs://")}, User: me.Username})
+	backendsMust(t, err)
+	defer admin.Close()
+	backendsMust(t, errors.Join(admin.Chmod("/", 0o777), admin.MkdirAll("/warehouse", 0o777), admin.Chmod("/warehouse", 0o777)))
+	forbid := func(path string) {
+		backendsMust(t, errors.Join(admin.Chown(path, "bob", ""), admin.Chmod(path, 0o700)))
+	}
+	alice := config.Properties{"hdfs.user": "alice", "hdfs.webhdfs-url": cluster.WebHDFS}
+	t.Run("HDFS", func(t *testing.T) {
+		store, err := hdfs.New(alice)
+		backendsMust(t, err)
+		badnet.CheckForbiddenFolder(t, store, cluster.HDFS+"/files", func() { forbid("/files/secret") })
+	})
+	t.Run("HadoopCatalog", func(t *testing.T) {
+		c := backendsOpen(t, "far", config.Catalog{Type: "hadoop", Warehouse: cluster.HDFS + "/folders", Properties: alice})
+		badnet.CheckForbiddenNamespace(t, "far", c, func(namespace string) { forbid("/folders/" + namespace) })
+	})
+	t.Run("Hive", func(t *testing.T) {
+		c := backendsHive(cluster)
+		c.User, c.Properties = "alice", alice
+		badnet.CheckForbiddenNamespace(t, "far", backendsOpen(t, "far", c), func(namespace string) { forbid("/warehouse/" + namespace + ".db") })
 	})
 }
 
@@ -220,7 +251,7 @@ func backendsReplicateFromHive(t *testing.T, cluster engines.HadoopCluster, spar
 	}
 	engines.ThenOnTrino(t, func(t *testing.T) {
 		for query := range want {
-			if strings.Contains(query, ".v2 ") { // this Trino does not read format version 3
+			if strings.Contains(query, ".v2 ") || engines.TrinoReadsVersion3(t) {
 				compare(t, "Trino", query, engines.Trino(t).Query(t, query))
 			}
 		}

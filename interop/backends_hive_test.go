@@ -110,6 +110,30 @@ func TestBackendsHiveMonitor(t *testing.T) {
 	expect("changed a")
 }
 
+func TestBackendsHive3(t *testing.T) {
+	warehouse := "file://" + t.TempDir()
+	c := config.Catalog{Type: "hive", URI: config.Secret(engines.Hive3(t, warehouse)), Warehouse: warehouse}
+	backendsConform(t, c)
+	t.Run("InsertOnlyTable", func(t *testing.T) {
+		l, opened := laketest.New(t), backendsOpen(t, "hms", c)
+		l.Attach("hms", opened)
+		beside := l.Table("hms.default.beside", "id long")
+		beside.Append(laketest.Row{"id": 1})
+		if listed, err := opened.Tables(t.Context(), "default"); err != nil || len(listed) != 1 || listed[0].Name != beside.Name {
+			t.Errorf("the Iceberg tables are %v, %v", listed, err)
+		}
+		insertOnly := lake.Name{Catalog: "hms", Namespace: "default", Table: "insert_only"}
+		if _, err := opened.Load(t.Context(), insertOnly); !errors.Is(err, lake.ErrNotFound) {
+			t.Errorf("loading it as an Iceberg table gave %v", err)
+		}
+		d := engines.Configure(t, "catalogs:\n"+backendsEntry("hms", c))
+		out, err := d.TryCLI(t, "migrate", insertOnly.String(), "--dry-run")
+		if !strings.Contains(fmt.Sprint(out, err), "transactional") {
+			t.Errorf("a migration does not say why it cannot be done: %s, %v", out, err)
+		}
+	})
+}
+
 func TestBackendsKerberos(t *testing.T) {
 	realm := engines.KDC(t)
 	cluster := engines.KerberizedHadoop(t, realm)

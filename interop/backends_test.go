@@ -89,7 +89,7 @@ func TestBackendsS3(t *testing.T) {
 	store, err := s3.New(server.Properties())
 	backendsMust(t, err)
 	storagetest.Run(t, store, strings.Replace(server.Prefix(t), "s3:", "s3a:", 1))
-	badnetStore(t, server.Prefix(t), server.Properties(), "s3.endpoint")
+	badnetStore(t, server.Prefix(t), server.Properties(), badnetS3(t, server))
 	if _, err := store.Open(t.Context(), "s3://no-such-bucket/f"); err == nil || !strings.Contains(err.Error(), "there is no bucket") {
 		t.Errorf("a missing bucket gave %v", err)
 	}
@@ -108,11 +108,11 @@ func TestBackendsAzureAndGCS(t *testing.T) {
 			backendsMust(t, err)
 			// Only the methods of a Store: these two hold no Hadoop catalog.
 			storagetest.Run(t, struct{ storage.Store }{stores.NewRouter(warehouse, nil)}, root+"/suite")
-			endpoint := "adls.endpoint"
-			if properties[endpoint] == "" {
-				endpoint = "gcs.service.host"
+			dialect := badnetGCS()
+			if properties[dialect.Endpoint] == "" {
+				dialect = badnetAzure(t, properties)
 			}
-			badnetStore(t, root+"/network", properties, endpoint)
+			badnetStore(t, root+"/network", properties, dialect)
 			backendsConform(t, config.Catalog{Type: "jdbc", URI: config.Secret("sqlite:" + t.TempDir() + "/c.db"), Warehouse: root + "/w", Properties: properties}, "Race", "Move")
 		})
 	}

@@ -171,8 +171,11 @@ func TestOptimizerWhileSparkWrites(t *testing.T) {
 		want = optimizerChurn(l, name, spark.Try)
 		optimizerExpect(t, spark.Query(t, "SELECT * FROM "+name), want...)
 	}
-	engines.ThenOnTrino(t, func(t *testing.T) { // Trino 434 does not read format version 3
+	engines.ThenOnTrino(t, func(t *testing.T) {
 		optimizerExpect(t, engines.Trino(t).Query(t, "SELECT * FROM "+l.prefix+"v2"), want...)
+		if engines.TrinoReadsVersion3(t) {
+			optimizerExpect(t, engines.Trino(t).Query(t, "SELECT * FROM "+l.prefix+"v3"), want...)
+		}
 	})
 }
 

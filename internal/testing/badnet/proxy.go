@@ -1,5 +1,6 @@
 // Package badnet puts a network that stalls and cuts replies in front of a test's server, whatever its protocol,
-// and has the checks that every store and catalog must pass behind one.
+// and a Gate that throttles and refuses in front of an HTTP server. It has the checks that every store and catalog
+// must pass behind them.
 package badnet
 
 import (

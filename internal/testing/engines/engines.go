@@ -45,6 +45,10 @@ type deferredCheck struct {
 func Main(m *testing.M) int {
 	defer Stop()
 	flag.Parse()
+	for _, setting := range offline { // for the stores and catalogs that tests open themselves
+		name, value, _ := strings.Cut(setting, "=")
+		_ = os.Setenv(name, value) // the names are valid
+	}
 	run := flag.Lookup("test.run").Value
 	if benchmarking || flag.Lookup("test.list").Value.String() != "" || strings.Contains(run.String(), "/") {
 		return m.Run()

@@ -1,6 +1,7 @@
 package engines
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"html"
@@ -55,16 +56,31 @@ func KerberizedHadoop(t testing.TB, realm Realm) HadoopCluster {
 	return cluster
 }
 
+// GuardedHadoop starts another cluster for one test. HDFS checks permissions, with the current user as its superuser,
+// and the metastore lets a user read only the databases and tables whose folders that user may read.
+func GuardedHadoop(t testing.TB) HadoopCluster {
+	t.Helper()
+	const security = "org.apache.hadoop.hive.ql.security."
+	s, cluster := hadoopServer(t, "guarded", "guarded-", map[string]string{
+		"dfs.permissions.enabled": "true", "fs.permissions.umask-mode": "000",
+		"hive.metastore.pre.event.listeners":            security + "authorization.AuthorizationPreEventListener",
+		"hive.security.metastore.authorization.manager": security + "authorization.StorageBasedAuthorizationProvider",
+	})
+	s.forTest(t)
+	return cluster
+}
+
 func hadoopServer(t testing.TB, name, portPrefix string, settings map[string]string, jvm ...string) (server, HadoopCluster) {
 	t.Helper()
 	address := func(service string) string { return "127.0.0.1:" + port(t, portPrefix+service) }
 	cluster := HadoopCluster{HDFS: "hdfs://" + address("namenode"), WebHDFS: "http://" + address("webhdfs"), Metastore: address("metastore"), Dir: serverDir(name)}
 	data := filepath.Join(cluster.Dir, "data")
+	settings["dfs.permissions.enabled"] = cmp.Or(settings["dfs.permissions.enabled"], "false")
 	maps.Copy(settings, map[string]string{
 		"fs.defaultFS": cluster.HDFS, "hadoop.tmp.dir": data, "dfs.namenode.http-address": address("webhdfs"),
 		"dfs.datanode.address": "127.0.0.1:0", "dfs.datanode.ipc.address": "127.0.0.1:0", "dfs.datanode.http.address": "127.0.0.1:0",
 		"dfs.datanode.hostname": "localhost", "dfs.namenode.datanode.registration.ip-hostname-check": "false",
-		"dfs.replication": "1", "dfs.blocksize": "4m", "dfs.permissions.enabled": "false", "dfs.namenode.edits.noeditlogchannelflush": "true",
+		"dfs.replication": "1", "dfs.blocksize": "4m", "dfs.namenode.edits.noeditlogchannelflush": "true",
 		"javax.jdo.option.ConnectionURL": "jdbc:derby:memory:metastore;create=true", "javax.jdo.option.ConnectionDriverName": "org.apache.derby.jdbc.EmbeddedDriver",
 		"datanucleus.connectionPoolingType": "DBCP", "datanucleus.schema.autoCreateAll": "true", "hive.metastore.schema.verification": "false",
 		"hive.metastore.disallow.incompatible.col.type.changes": "false", "hive.metastore.warehouse.dir": cluster.HDFS + "/warehouse",

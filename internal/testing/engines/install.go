@@ -68,16 +68,23 @@ func Jar(t testing.TB, coordinate string) string {
 // given name, and returns a value for java's -cp.
 func Classpath(t testing.TB, name string, coordinates ...string) string {
 	t.Helper()
+	return filepath.Join(jarFolder(t, name, "", coordinates...), "*")
+}
+
+// jarFolder returns the folder of a Classpath. The artifact bom, unless it is empty, sets the versions of all others.
+func jarFolder(t testing.TB, name, bom string, coordinates ...string) string {
+	t.Helper()
 	dir := filepath.Join(CacheDir(t), "jars", name)
 	defer lock(t, dir+".lock")()
 	pom := "<project><modelVersion>4.0.0</modelVersion><groupId>test</groupId><artifactId>" + name +
-		"</artifactId><version>1</version><dependencies>\n"
+		"</artifactId><version>1</version>"
+	if bom != "" {
+		pom += "<dependencyManagement><dependencies><dependency>" + pomCoordinate(t, bom) +
+			"<type>pom</type><scope>import</scope></dependency></dependencies></dependencyManagement>"
+	}
+	pom += "<dependencies>\n"
 	for _, c := range coordinates {
-		p := strings.Split(c, ":")
-		if len(p) != 3 {
-			t.Fatalf("Maven artifact %q: want group:artifact:version", c)
-		}
-		pom += fmt.Sprintf("<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>\n", p[0], p[1], p[2])
+		pom += "<dependency>" + pomCoordinate(t, c) + "</dependency>\n"
 	}
 	pom += "</dependencies></project>\n"
 	marker := filepath.Join(dir, ".installed")
@@ -88,7 +95,16 @@ func Classpath(t testing.TB, name string, coordinates ...string) string {
 		runTool(t, dir, "mvn", "-B", "-q", "dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=lib")
 		must(t, os.WriteFile(marker, []byte(pom), 0o644))
 	}
-	return filepath.Join(dir, "lib", "*")
+	return filepath.Join(dir, "lib")
+}
+
+func pomCoordinate(t testing.TB, coordinate string) string {
+	t.Helper()
+	p := strings.Split(coordinate, ":")
+	if len(p) != 3 {
+		t.Fatalf("Maven artifact %q: want group:artifact:version", coordinate)
+	}
+	return fmt.Sprintf("<groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version>", p[0], p[1], p[2])
 }
 
 func need(t testing.TB, tool, purpose string) {

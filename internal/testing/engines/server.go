@@ -20,7 +20,11 @@ import (
 const startTimeout = 6 * time.Minute
 
 // offline keeps cloud libraries from asking a metadata service for credentials or a region.
-var offline = []string{"AWS_EC2_METADATA_DISABLED=true", "AWS_REGION=" + s3Region}
+// Google's and Azure's chains are held to a link that fails.
+var offline = []string{
+	"AWS_EC2_METADATA_DISABLED=true", "AWS_REGION=" + s3Region,
+	"GOOGLE_APPLICATION_CREDENTIALS=" + os.DevNull, "AZURE_TOKEN_CREDENTIALS=EnvironmentCredential",
+}
 
 // server is a process that later tests, and later runs, can find again through its folder in runDir.
 type server struct {

@@ -30,25 +30,27 @@ const accessRules = `{"tables": [
 ],
 "procedures": [{"privileges": ["EXECUTE", "GRANT_EXECUTE"]}]}`
 
-var trinoPlugins = []string{"iceberg", "hive", "tpch", "tpcds", "memory", "http-event-listener"}
-
-// Trino starts Trino 434, and stops Spark. It has the catalogs tpch, tpcds, memory (which can hold views),
-// LocalCatalog and S3Catalog. While Hadoop runs, HiveCatalog and MetastoreCatalog work too.
+// Trino starts the release that TrinoRelease gives, and stops Spark and any other release. It has the catalogs tpch,
+// tpcds, memory (which can hold views), LocalCatalog and S3Catalog. While Hadoop runs, HiveCatalog and
+// MetastoreCatalog work too.
 func Trino(t testing.TB) TrinoClient {
 	t.Helper()
-	env := Conda(t, "trino-server", "trino-server=434")
-	home, dir := filepath.Join(env, "opt", "trino-server"), serverDir("trino")
+	installed, dir := installTrino(t), serverDir("trino")
 	client := TrinoClient{URL: "http://127.0.0.1:" + port(t, "trino"), User: "test", Catalog: LocalCatalog}
 	heap := "-Xmx3g"
 	if benchmarking {
 		heap = "-Xmx8g"
 	}
-	command := append([]string{filepath.Join(env, "bin", "java"), "-cp", filepath.Join(home, "lib", "*"), heap}, jvmFlags()...)
+	command := append([]string{installed.java, "-cp", installed.classpath, heap}, jvmFlags()...)
 	command = append(command, "-XX:+ExitOnOutOfMemoryError", "-Djdk.attach.allowAttachSelf=true", "-Duser.timezone=UTC",
 		"-Dfile.encoding=UTF-8", "-Dcom.amazonaws.sdk.disableEc2Metadata=true", "-Daws.disableEc2Metadata=true",
 		"-Dnode.environment=test", "-Dnode.id=test", "-Dnode.bind-ip=127.0.0.1", "-Dnode.internal-address=127.0.0.1",
-		"-Dlog.levels-file=etc/log.properties", "-Dconfig=etc/config.properties", "io.trino.server.TrinoServer")
+		"-Dlog.levels-file=etc/log.properties", "-Dconfig=etc/config.properties")
+	command = append(command, installed.main...)
 	files := trinoFiles(t, client.URL)
+	if TrinoRelease(t) > packagedTrino {
+		addNewerTrinoSettings(t, files)
+	}
 	stopServer("spark")
 	_ = listenForEvents(t) // if the port is taken, only the tests that want events fail
 	server{
@@ -56,8 +58,8 @@ func Trino(t testing.TB) TrinoClient {
 		prepare: func() {
 			plugins := filepath.Join(dir, "plugin")
 			must(t, errors.Join(os.RemoveAll(plugins), os.Mkdir(plugins, 0o755)))
-			for _, p := range trinoPlugins {
-				must(t, os.Symlink(filepath.Join(home, "plugin", p), filepath.Join(plugins, p)))
+			for name, jars := range installed.plugins {
+				must(t, os.Symlink(jars, filepath.Join(plugins, name)))
 			}
 		},
 		ready: client.ready,
@@ -91,15 +93,7 @@ iceberg.jdbc-catalog.default-warehouse-dir=%s
 iceberg.register-table-procedure.enabled=true
 `, c.Name, c.jdbcURL, c.Warehouse)
 	}
-	s3 := s3Address(t)
-	onS3 := fmt.Sprintf(`fs.hadoop.enabled=false
-fs.native-s3.enabled=true
-s3.endpoint=%s
-s3.region=%s
-s3.path-style-access=true
-s3.aws-access-key=%s
-s3.aws-secret-key=%s
-`, s3.Endpoint, s3.Region, s3.AccessKey, s3.SecretKey)
+	onS3 := "fs.hadoop.enabled=false\nfs.native-s3.enabled=true\n" + trinoS3Settings(s3Address(t))
 	metastore := "hive.metastore.uri=thrift://127.0.0.1:" + port(t, "metastore") + "\nhive.metastore.thrift.client.read-timeout=1m\n"
 	return map[string]string{
 		"etc/config.properties": fmt.Sprintf(`coordinator=true
@@ -133,4 +127,13 @@ http-event-listener.connect-max-delay=2s
 		"etc/catalog/" + BuiltinCatalog + ".properties": "connector.name=iceberg\niceberg.catalog.type=rest\niceberg.rest-catalog.warehouse=" + BuiltinCatalog +
 			"\niceberg.rest-catalog.uri=http://127.0.0.1:" + port(t, "builtin") + "/iceberg\n" + onS3,
 	}
+}
+
+func trinoS3Settings(s3 S3Server) string {
+	return fmt.Sprintf(`s3.endpoint=%s
+s3.region=%s
+s3.path-style-access=true
+s3.aws-access-key=%s
+s3.aws-secret-key=%s
+`, s3.Endpoint, s3.Region, s3.AccessKey, s3.SecretKey)
 }
