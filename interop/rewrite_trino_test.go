@@ -3,7 +3,9 @@
 package interop
 
 import (
+	"context"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/sastrugi/sastrugi/internal/testing/engines"
@@ -14,7 +16,14 @@ func TestRewriteOutputOnTrino(t *testing.T) {
 	namespace := engines.Namespace(t)
 	trino := engines.Trino(t).In(namespace)
 	types, nans := rewriteEveryType(t, namespace), rewriteNaNs(t, namespace)
-	rewriteFindAll(t, trino.Try, types, func(c rewriteColumn) [2]string { return c.trino })
+	try := func(ctx context.Context, query string) (engines.Result, error) {
+		// Trino 483 cannot convert a file's bounds of the type fixed, so such a filter is kept from its pruning.
+		if engines.TrinoRelease(t) >= 483 {
+			query = strings.ReplaceAll(query, "WHERE fx =", "WHERE from_hex(to_hex(fx)) =")
+		}
+		return trino.Try(ctx, query)
+	}
+	rewriteFindAll(t, try, types, func(c rewriteColumn) [2]string { return c.trino })
 	rewriteExpect(t, trino.Query(t, "SELECT id FROM "+nans+" WHERE d > 2"), "3")
 	rewriteExpect(t, trino.Query(t, "SELECT id FROM "+nans+" WHERE d <> 1"), "1", "3", "4")
 	trino.Exec(t, "SHOW STATS FOR "+nans, "SHOW STATS FOR "+types)
