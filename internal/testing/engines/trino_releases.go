@@ -25,8 +25,8 @@ func TrinoRelease(t testing.TB) int {
 	t.Helper()
 	text := cmp.Or(os.Getenv("SASTRUGI_TRINO"), strconv.Itoa(packagedTrino))
 	release, err := strconv.Atoi(text)
-	if err != nil || release != packagedTrino && release != archivedTrino && release < firstModularTrino {
-		t.Fatalf("SASTRUGI_TRINO is %q; want %d, %d, or %d or later", text, packagedTrino, archivedTrino, firstModularTrino)
+	if err != nil || release != packagedTrino && release < firstModularTrino {
+		t.Fatalf("SASTRUGI_TRINO is %q; want %d, or %d or later", text, packagedTrino, firstModularTrino)
 	}
 	return release
 }
@@ -54,9 +54,7 @@ func installTrino(t testing.TB) trinoInstallation {
 	home := unpackTrino(t)
 	installed := trinoIn(home, Conda(t, "openjdk25", "openjdk=25"))
 	installed.plugins["spooling-filesystem"] = filepath.Join(home, "plugin", "spooling-filesystem")
-	if release != archivedTrino {
-		installed.useModules(t, release, home)
-	}
+	installed.useModules(t, release, home)
 	installed.main = append([]string{"--add-modules=jdk.incubator.vector", "--enable-native-access=ALL-UNNAMED",
 		"--sun-misc-unsafe-memory-access=allow"}, installed.main...)
 	return installed
