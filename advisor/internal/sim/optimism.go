@@ -41,7 +41,7 @@ func (s *Study) withOptimism(tree, control *arrangement) []*query {
 			}
 			side.add(sums{s.replay(q, tree).bytes * q.weight, s.replay(q, control).bytes * q.weight, 1})
 		}
-		if seen[i].count > 0 && unseen[i].count > 0 {
+		if seen[i].count > 0 && unseen[i].count > 0 && len(group[0].terms) > 0 { // a full scan taught the tree nothing
 			bytes := seen[i].tree + unseen[i].tree
 			logSum, weight = logSum+bytes*logOptimism(seen[i], unseen[i]), weight+bytes
 		}
