@@ -77,7 +77,7 @@ type advisorSite struct {
 
 func newAdvisorSite(t *testing.T, queries, tables int) advisorSite {
 	catalog := advisorCatalog(t.TempDir())
-	l := advisorOpen(catalog)
+	l := advisorLake(catalog)
 	t.Cleanup(func() { l.Close() })
 	l.SetOwn(catalog.Name, "own")
 	advisorSmallTables(t, l, tables)

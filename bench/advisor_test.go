@@ -105,7 +105,7 @@ func newAdvisorBench(t *testing.T, suite advisorSuite) *advisorBench {
 			b.catalog.Warehouse = server.Prefix(t)
 		}
 	}
-	b.lake = advisorOpen(b.catalog)
+	b.lake = advisorLake(b.catalog)
 	t.Cleanup(func() { b.lake.Close() })
 	return b
 }
@@ -148,7 +148,7 @@ func advisorCatalog(dir string) engines.Catalog {
 	return engines.Catalog{Name: engines.LocalCatalog, URI: "sqlite:" + filepath.Join(dir, "catalog.db"), Warehouse: filepath.Join(dir, "warehouse")}
 }
 
-func advisorOpen(c engines.Catalog) *lake.Lake {
+func advisorLake(c engines.Catalog) *lake.Lake {
 	l := lake.New()
 	l.Add(c.Name, advisorMust(catalogs.Open(c.Name,
 		config.Catalog{Type: "jdbc", URI: config.Secret(c.URI), Warehouse: c.Warehouse, Properties: c.Properties}, nil)))
@@ -388,8 +388,4 @@ func (b *advisorBench) version(version string) advisorTables {
 		})
 	}
 	return tables
-}
-
-func advisorLake(uri, warehouse string) *lake.Lake {
-	return advisorOpen(engines.Catalog{Name: engines.LocalCatalog, URI: uri, Warehouse: warehouse})
 }

@@ -43,7 +43,7 @@ func (b *advisorBench) publish(tables advisorTables) engines.TrinoClient {
 	shared := b.shared()
 	trino := engines.Trino(b.T).In(shared.Namespace(b.T))
 	trino.Catalog = shared.Name
-	l := advisorOpen(shared)
+	l := advisorLake(shared)
 	defer l.Close()
 	for table, location := range tables {
 		advisorMust(l.Register(b.Context(), lake.Name{Catalog: shared.Name, Namespace: trino.Schema, Table: table}, location))

@@ -100,7 +100,7 @@ func (s dashboardSite) once(step string, run func()) {
 }
 
 func (s dashboardSite) addTablesAndLog() {
-	l := advisorLake("sqlite:"+filepath.Join(s.dir, "catalog.db"), filepath.Join(s.dir, "warehouse"))
+	l := advisorLake(advisorCatalog(s.dir))
 	defer l.Close()
 	data := filepath.Join(s.dir, "sastrugi-data")
 	l.Add("sastrugi", advisorMust(jdbc.Open(jdbc.Options{Name: "sastrugi", URI: "sqlite:" + filepath.Join(data, "catalog.db"), Warehouse: filepath.Join(data, "warehouse"), Store: storage.Local{}})))
@@ -117,7 +117,7 @@ func (s dashboardSite) addAdvice() {
 	defer db.Close()
 	store := recommend.NewStore(db)
 	model := *advisorMust(store.List(s.Context(), recommend.Filter{Statuses: []recommend.Status{recommend.Applied}}))[0]
-	l := advisorLake("sqlite:"+filepath.Join(s.dir, "catalog.db"), filepath.Join(s.dir, "warehouse"))
+	l := advisorLake(advisorCatalog(s.dir))
 	defer l.Close()
 	for i := range dashboardTables {
 		// A copy must fit its table, or it would go stale. It asks for no layout, which is what the table has.
