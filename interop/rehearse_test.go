@@ -36,13 +36,7 @@ func TestRehearsalOnTrino(t *testing.T) {
 		fmt.Fprintf(&history, "SELECT max(ts), sum(amount) FROM iceberg.%s.visits;\n", ns)
 		fmt.Fprintf(&history, "DELETE FROM iceberg.%s.visits WHERE amount = 7;\n", ns)
 	}
-	path := filepath.Join(t.TempDir(), "history.sql")
-	if err := os.WriteFile(path, []byte(history.String()), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	cli := engines.Configure(t, engines.Config(t)+fmt.Sprintf("advisor:\n  max_loss: 0\n  rehearsal: {namespace: %s, trino: %q}\n",
-		scratch, strings.Replace(trino.URL, "//", "//"+trino.User+"@", 1)))
-	cli.CLI(t, "import", path)
+	cli := rehearsing(t, trino, scratch, history.String())
 	var advice []recommend.Recommendation
 	if cli.JSON(t, &advice, "advise", "--layout-only"); len(advice) == 0 {
 		t.Fatal("no advice")
@@ -83,13 +77,7 @@ func TestRehearsalOfAnIndexAndARollup(t *testing.T) {
 		fmt.Fprintf(&history, "SELECT note FROM iceberg.%s.orders WHERE ref = '%X';\n", ns, md5.Sum(fmt.Append(nil, i)))
 		fmt.Fprintf(&history, "SELECT shop, max(note), count(*) FROM iceberg.%s.orders GROUP BY shop;\n", ns)
 	}
-	path := filepath.Join(t.TempDir(), "history.sql")
-	if err := os.WriteFile(path, []byte(history.String()), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	cli := engines.Configure(t, engines.Config(t)+fmt.Sprintf("advisor:\n  rehearsal: {namespace: %s, trino: %q}\n",
-		scratch, strings.Replace(trino.URL, "//", "//"+trino.User+"@", 1)))
-	cli.CLI(t, "import", path)
+	cli := rehearsing(t, trino, scratch, history.String())
 	var advice []recommend.Recommendation
 	cli.JSON(t, &advice, "advise")
 	properties := trino.Query(t, `SELECT * FROM "orders$properties" ORDER BY 1`).String()
@@ -110,4 +98,16 @@ func TestRehearsalOfAnIndexAndARollup(t *testing.T) {
 	if now := trino.Query(t, `SELECT * FROM "orders$properties" ORDER BY 1`).String(); now != properties {
 		t.Errorf("the table's properties are now %s", now)
 	}
+}
+
+// rehearsing sets the program up to rehearse on Trino, with a history in its log.
+func rehearsing(t *testing.T, trino engines.TrinoClient, scratch, history string) *engines.Sastrugi {
+	path := filepath.Join(t.TempDir(), "history.sql")
+	if err := os.WriteFile(path, []byte(history), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	cli := engines.Configure(t, engines.Config(t)+fmt.Sprintf("advisor:\n  max_loss: 0\n  rehearsal: {namespace: %s, trino: %q}\n",
+		scratch, strings.Replace(trino.URL, "//", "//"+trino.User+"@", 1)))
+	cli.CLI(t, "import", path)
+	return cli
 }

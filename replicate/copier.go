@@ -283,7 +283,7 @@ func (c *copier) isThere(ctx context.Context, it item, t *Transfer, content []by
 	if c.trust == trustLedger {
 		return false, nil
 	}
-	info, err := c.pipe.to.Stat(ctx, t.Path)
+	info, err := c.to.Stat(ctx, t.Path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err != nil {
@@ -295,7 +295,7 @@ func (c *copier) isThere(ctx context.Context, it item, t *Transfer, content []by
 		}
 		return info.Size == t.Size, nil
 	}
-	have, err := checksum(ctx, c.pipe.to, t.Path)
+	have, err := checksum(ctx, c.to, t.Path)
 	if err != nil {
 		return false, err
 	}

@@ -39,7 +39,7 @@ type Store struct {
 	credentials *credentials
 	endpoint    string
 	scope       *blob.CPKScopeInfo
-	clients     sync.Map // clientKey -> *container.Client
+	clients     *sync.Map // clientKey -> *container.Client
 }
 
 // New returns a store. It makes no request.
@@ -52,7 +52,7 @@ func New(p map[string]string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{http: client, credentials: credentials, endpoint: strings.TrimRight(p[endpointKey], "/")}
+	s := &Store{http: client, credentials: credentials, endpoint: strings.TrimRight(p[endpointKey], "/"), clients: &sync.Map{}}
 	if scope := p[scopeKey]; scope != "" {
 		s.scope = &blob.CPKScopeInfo{EncryptionScope: &scope}
 	}

@@ -148,12 +148,6 @@ func (s *Source) Bytes(group int, shape *Shape) (n int64) {
 	return n
 }
 
-// encoded returns the stored bytes of a column chunk.
-func (s *Source) encoded(group, column int) *io.SectionReader {
-	start, length := s.extent(group, column)
-	return io.NewSectionReader(s.r, start, length)
-}
-
 // CompressedWith reports whether every chunk uses the named codec.
 func (s *Source) CompressedWith(codec string) bool {
 	for _, group := range s.Meta.RowGroups {

@@ -102,7 +102,7 @@ func (t transport) send(r *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	isContent := r.Header.Get("Range") != "" || r.Header["x-ms-range"] != nil
+	isContent := r.Header.Get("Range") != "" || r.Header["x-ms-range"] != nil //nolint:staticcheck // Azure's SDK spells it so
 	if isContent && reply.StatusCode < http.StatusMultipleChoices {
 		return reply, nil
 	}
