@@ -33,8 +33,9 @@ type entry struct {
 	fault   *knownFault
 
 	used  atomic.Bool
-	size  int64         // guarded by the cache
-	place *list.Element // guarded by the cache; nil if it is not in the cache
+	size  int64                  // guarded by the cache
+	place *list.Element          // guarded by the cache; nil if it is not in the cache
+	slot  *atomic.Pointer[entry] // guarded by the cache; where a Lineup has it, if one does
 }
 
 // knownFault says that an index file was missing or damaged.
@@ -58,12 +59,32 @@ func newCache(budget int64) *cache { return &cache{free: budget, entries: map[fi
 // get returns nil for a file that is not in the cache.
 func (c *cache) get(key fileKey) *entry {
 	c.mu.RLock()
-	e := c.entries[key]
-	c.mu.RUnlock()
+	defer c.mu.RUnlock()
+	return c.entries[key].use()
+}
+
+func (e *entry) use() *entry {
 	if e != nil && !e.used.Load() {
 		e.used.Store(true)
 	}
 	return e
+}
+
+// link has a slot point to an entry for as long as that is in the cache, and no other slot.
+func (c *cache) link(e *entry, slot *atomic.Pointer[entry]) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e.place != nil {
+		e.unlink()
+		e.slot = slot
+		slot.Store(e)
+	}
+}
+
+func (e *entry) unlink() {
+	if e.slot != nil {
+		e.slot.CompareAndSwap(e, nil)
+	}
 }
 
 // put adds a new entry, in the place of any with the same key.
@@ -101,6 +122,7 @@ func (c *cache) charge(e *entry, size int) {
 }
 
 func (c *cache) remove(e *entry) {
+	e.unlink()
 	c.order.Remove(e.place)
 	delete(c.entries, e.key)
 	c.free, e.place = c.free+e.size, nil

@@ -19,3 +19,19 @@ func TestCacheKeepsWhatIsUsedWithinItsBudget(t *testing.T) {
 		}
 	}
 }
+
+func TestALineupHoldsOnlyWhatTheCacheDoes(t *testing.T) {
+	c, slots := newCache(1<<20), make([]atomic.Pointer[entry], 2)
+	e := &entry{}
+	c.put(e)
+	c.link(e, &slots[0])
+	c.link(e, &slots[1])
+	if slots[0].Load() != nil || slots[1].Load() != e {
+		t.Error("the entry has not moved to the newer lineup")
+	}
+	c.put(&entry{fault: &knownFault{}})
+	c.link(e, &slots[0])
+	if slots[0].Load() != nil || slots[1].Load() != nil {
+		t.Error("a lineup holds an entry that has been replaced")
+	}
+}

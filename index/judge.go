@@ -9,7 +9,6 @@ import (
 
 	"github.com/sastrugi/sastrugi/index/internal/sieve"
 	"github.com/sastrugi/sastrugi/internal/predicate"
-	"github.com/sastrugi/sastrugi/lake"
 )
 
 // test is a filter, reduced to the parts that some index can answer. It is an And or an Or of args,
@@ -18,9 +17,10 @@ type test struct {
 	op   predicate.Op
 	args []*test
 
-	shelf *shelf
-	leaf  predicate.Filter
-	need  sieve.Need // for Bloom and text indexes
+	shelf     *shelf
+	leaf      predicate.Filter
+	need      sieve.Need                      // for Bloom and text indexes
+	positions map[sieve.Term]*sieve.Positions // of need's terms
 }
 
 // compile returns nil if the indexes can rule no file out.
@@ -53,6 +53,7 @@ func compileLeaf(f predicate.Filter, shelves []*shelf) *test {
 			t.need = sieve.TextNeed(f)
 		}
 		if !t.need.IsTrivial() || s.Kind == Bitmap && sieve.BitmapServes(f.Op) {
+			t.positions = t.need.Positions()
 			args = append(args, t)
 		}
 	}
@@ -108,14 +109,15 @@ func newProof(steps []*shelf) *proof {
 // trial puts a test to the indexes of data files, one file after another. With a warm cache it allocates nothing.
 type trial struct {
 	prober  *Prober
-	data    *lake.File
+	lineup  *Lineup
+	place   int       // of the file on trial
 	readers []*reader // one for each shelf that any file has needed
 	proof   []*shelf
 	last    *proof
 }
 
-func (tr *trial) judge(ctx context.Context, data *lake.File, t *test) (v verdict) {
-	tr.data, tr.proof = data, tr.proof[:0]
+func (tr *trial) judge(ctx context.Context, place int, t *test) (v verdict) {
+	tr.place, tr.proof = place, tr.proof[:0]
 	if !tr.mayMatch(ctx, t) {
 		if tr.last == nil || !slices.Equal(tr.last.steps, tr.proof) {
 			tr.last = newProof(tr.proof)
@@ -127,7 +129,7 @@ func (tr *trial) judge(ctx context.Context, data *lake.File, t *test) (v verdict
 		if r.fault != nil {
 			v.fault = r.fault
 		}
-		*r = reader{prober: r.prober, shelf: r.shelf}
+		r.entry, r.open, r.fault = nil, nil, nil
 	}
 	return v
 }
@@ -135,10 +137,11 @@ func (tr *trial) judge(ctx context.Context, data *lake.File, t *test) (v verdict
 func (tr *trial) reader(s *shelf) *reader {
 	i := slices.IndexFunc(tr.readers, func(r *reader) bool { return r.shelf == s })
 	if i < 0 {
-		i, tr.readers = len(tr.readers), append(tr.readers, &reader{prober: tr.prober, shelf: s})
+		i, tr.readers = len(tr.readers), append(tr.readers, &reader{prober: tr.prober, shelf: s, slots: tr.lineup.slotsOf(s)})
 	}
-	tr.readers[i].data = tr.data
-	return tr.readers[i]
+	r := tr.readers[i]
+	r.data, r.place = &tr.lineup.files[tr.place], tr.place
+	return r
 }
 
 // mayMatch reads row bitmaps, which are large, only when all else has failed to rule the file out.

@@ -20,6 +20,8 @@ const (
 	defaultCacheBytes = 256 << 20
 	// probeReaders is how many files one probe looks at together; on a cold cache each waits for the store.
 	probeReaders = 32
+	// batchesPerReader is few enough that the readers seldom meet, and enough to even out slow files.
+	batchesPerReader = 8
 	// faultLifetime is how long a missing or damaged index is not asked for again.
 	faultLifetime = 15 * time.Second
 	// reportInterval keeps a file that cannot be indexed from causing a repair on every query.
@@ -78,49 +80,15 @@ type Exclusion struct {
 
 // Probe returns those of t's data files in which the indexes prove that no row matches e, whose columns are
 // those of the current schema. It cannot fail: a file is kept if its index cannot be read before ctx ends.
-func (p *Prober) Probe(ctx context.Context, t *lake.Table, files []lake.File, e predicate.Expr) Result {
-	shelves := p.home.shelves(t)
-	if len(shelves) == 0 {
-		return Result{}
+func (p *Prober) Probe(ctx context.Context, t *lake.Table, files []lake.File, e predicate.Expr) (r Result) {
+	places := make([]int, len(files))
+	for i := range places {
+		places[i] = i
 	}
-	test := compile(Bind(e, t.Metadata.CurrentSchema()), shelves)
-	if test == nil {
-		return Result{}
-	}
-	verdicts := make([]verdict, len(files))
-	var next atomic.Int64
-	var readers sync.WaitGroup
-	for range min(probeReaders, len(files)) {
-		readers.Go(func() {
-			tr := trial{prober: p}
-			for i := next.Add(1) - 1; i < int64(len(files)); i = next.Add(1) - 1 {
-				if err := cmp.Or(ctx.Err(), indexable(files[i])); err != nil {
-					verdicts[i].fault = err
-					continue
-				}
-				verdicts[i] = tr.judge(ctx, &files[i], test)
-			}
-		})
-	}
-	readers.Wait()
-	return p.collect(ctx, t, files, verdicts)
-}
-
-func (p *Prober) collect(ctx context.Context, t *lake.Table, files []lake.File, verdicts []verdict) (r Result) {
 	var used []*shelf
-	var missing []lake.File
+	verdicts, unindexed := p.probe(ctx, t, NewLineup(files), places, e)
 	for i, v := range verdicts {
-		switch {
-		case v.fault == nil:
-		case errors.Is(v.fault, errDamaged):
-			p.report(t.Name, Verify)
-		case errors.Is(v.fault, fs.ErrNotExist):
-			missing = append(missing, files[i])
-		}
 		if v.proof == nil {
-			if v.fault != nil {
-				r.Unindexed++
-			}
 			continue
 		}
 		for _, s := range v.proof.by {
@@ -128,13 +96,69 @@ func (p *Prober) collect(ctx context.Context, t *lake.Table, files []lake.File, 
 				used, r.Used = append(used, s), append(r.Used, s.Index)
 			}
 		}
-		if r.Excluded == nil {
-			r.Excluded = make([]Exclusion, 0, len(files)-i)
-		}
 		r.Excluded = append(r.Excluded, Exclusion{files[i], v.proof.reason})
 	}
-	p.reportMissing(ctx, t, missing)
+	r.Unindexed = unindexed
 	return r
+}
+
+// ProbeLineup is Probe for the files at some places of a Lineup. It calls exclude for each that is ruled out, in the
+// order of places, and returns what Result.Unindexed would hold.
+func (p *Prober) ProbeLineup(
+	ctx context.Context, t *lake.Table, l *Lineup, places []int, e predicate.Expr, exclude func(place int, reason string),
+) int {
+	verdicts, unindexed := p.probe(ctx, t, l, places, e)
+	for i, v := range verdicts {
+		if v.proof != nil {
+			exclude(places[i], v.proof.reason)
+		}
+	}
+	return unindexed
+}
+
+// probe returns a verdict for each place, or none if the indexes can rule nothing out.
+func (p *Prober) probe(ctx context.Context, t *lake.Table, l *Lineup, places []int, e predicate.Expr) (verdicts []verdict, unindexed int) {
+	shelves := p.home.shelves(t)
+	if len(shelves) == 0 {
+		return nil, 0
+	}
+	test := compile(Bind(e, t.Metadata.CurrentSchema()), shelves)
+	if test == nil {
+		return nil, 0
+	}
+	verdicts = make([]verdict, len(places))
+	batch := 1 + len(places)/(batchesPerReader*probeReaders)
+	var taken atomic.Int64
+	var readers sync.WaitGroup
+	for range min(probeReaders, len(places)) {
+		readers.Go(func() {
+			tr := trial{prober: p, lineup: l}
+			for end := int(taken.Add(int64(batch))); end-batch < len(places); end = int(taken.Add(int64(batch))) {
+				for i := end - batch; i < min(end, len(places)); i++ {
+					if verdicts[i].fault = ctx.Err(); verdicts[i].fault == nil {
+						verdicts[i] = tr.judge(ctx, places[i], test)
+					}
+				}
+			}
+		})
+	}
+	readers.Wait()
+	var missing []lake.File
+	for i, v := range verdicts {
+		if v.fault == nil {
+			continue
+		}
+		if v.proof == nil {
+			unindexed++
+		}
+		if errors.Is(v.fault, errDamaged) {
+			p.report(t.Name, Verify)
+		} else if errors.Is(v.fault, fs.ErrNotExist) {
+			missing = append(missing, l.files[places[i]])
+		}
+	}
+	p.reportMissing(ctx, t, missing)
+	return verdicts, unindexed
 }
 
 // reportMissing tells files that a Sync has yet to reach, which are usual, from those whose indexes were lost.

@@ -19,7 +19,9 @@ import (
 type reader struct {
 	prober *Prober
 	shelf  *shelf
+	slots  []atomic.Pointer[entry] // the lineup's for the shelf
 	data   *lake.File
+	place  int // of data, in the lineup
 	entry  *entry
 	open   *openFile
 	fault  error
@@ -54,6 +56,18 @@ func (r *reader) ready(ctx context.Context) bool {
 	if r.fault != nil || r.entry != nil {
 		return r.fault == nil
 	}
+	if r.entry = r.slots[r.place].Load().use(); r.entry != nil {
+		return true
+	}
+	if r.fault = indexable(*r.data); r.fault != nil || !r.find(ctx) {
+		return false
+	}
+	r.prober.cache.link(r.entry, &r.slots[r.place])
+	return true
+}
+
+// find takes the footer from the cache, or else from the store.
+func (r *reader) find(ctx context.Context) bool {
 	switch known := r.prober.cache.get(r.key()); {
 	case known == nil:
 	case known.fault == nil:
@@ -116,8 +130,8 @@ func (r *reader) mayMatch(ctx context.Context, t *test) bool {
 		return true
 	}
 	return t.need.MetBy(func(term sieve.Term) bool {
-		shard := load(ctx, r, term.ShardOf(len(r.entry.blobs)), sieve.DecodeShard)
-		return shard == nil || shard.MayHold(term)
+		shard := load(ctx, r, term.ShardOf(len(r.entry.decoded)), sieve.DecodeShard)
+		return shard == nil || shard.MayHoldAt(t.positions[term])
 	})
 }
 

@@ -55,9 +55,9 @@ func (t *Trial) Excludes(ctx context.Context, indexes []Index, f predicate.Filte
 	}
 	excluded := make([]bool, len(data))
 	if test := compile(f, shelves); test != nil {
-		tr := trial{prober: t.prober}
+		tr := trial{prober: t.prober, lineup: NewLineup(data)}
 		for i := range data {
-			excluded[i] = tr.judge(ctx, &data[i], test).proof != nil
+			excluded[i] = tr.judge(ctx, i, test).proof != nil
 		}
 	}
 	return excluded

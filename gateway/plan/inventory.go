@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/sastrugi/sastrugi/index"
 	"github.com/sastrugi/sastrugi/internal/predicate"
 	"github.com/sastrugi/sastrugi/lake"
 )
@@ -18,6 +19,7 @@ type inventory struct {
 	byPath map[string]*file
 	total  Amount
 	survey *predicate.Survey
+	lineup *index.Lineup
 }
 
 // file is a data file of an inventory.
@@ -50,7 +52,7 @@ func newInventory(t *lake.Table, data []lake.File) *inventory {
 		v.all[i], v.byPath[f.FilePath()] = &files[i], &files[i]
 	}
 	v.total.add(v.all...)
-	v.survey = predicate.NewSurvey(entries, t.Specs())
+	v.survey, v.lineup = predicate.NewSurvey(entries, t.Specs()), index.NewLineup(data)
 	return v
 }
 

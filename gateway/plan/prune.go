@@ -8,7 +8,6 @@ import (
 
 	"github.com/sastrugi/sastrugi/internal/predicate"
 	"github.com/sastrugi/sastrugi/internal/sqlquote"
-	"github.com/sastrugi/sastrugi/lake"
 )
 
 // longList is the number of paths past which it pays to pin the snapshot and list the files to read instead.
@@ -85,27 +84,26 @@ type exclusions struct {
 
 // probe returns those of the files that the indexes rule out.
 func (j *job) probe(ctx context.Context, m *mention, files []*file, filter predicate.Expr) exclusions {
-	listed := make([]lake.File, len(files))
+	places := make([]int, len(files))
 	for i, f := range files {
-		listed[i] = f.File
+		places[i] = f.at
 	}
-	result := j.Prober.Probe(ctx, m.Table, listed, filter)
-	if result.Unindexed > 0 {
-		j.note("%d files of %s have no usable index yet, and are read", result.Unindexed, m.Name)
-	}
-	out := exclusions{make([]*file, 0, len(result.Excluded)), make([]string, len(m.files.all))}
-	rest := result.Excluded // in the order of the files
-	for _, f := range files {
-		if len(rest) > 0 && rest[0].File.DataFile == f.DataFile {
-			out.files, out.reasons[f.at], rest = append(out.files, f), rest[0].Reason, rest[1:]
-		}
+	out := exclusions{make([]*file, 0, len(files)), make([]string, len(m.files.all))}
+	unindexed := j.Prober.ProbeLineup(ctx, m.Table, m.files.lineup, places, filter, func(place int, reason string) {
+		out.files, out.reasons[place] = append(out.files, m.files.all[place]), reason
+	})
+	if unindexed > 0 {
+		j.note("%d files of %s have no usable index yet, and are read", unindexed, m.Name)
 	}
 	return out
 }
 
 // exclude adds a condition on "$path" to a mention, and returns those of the candidates that it lets through.
 func (j *job) exclude(ctx context.Context, m *mention, filter predicate.Filter, candidates []*file) []*file {
-	open, pruned := m.files.matching(candidates, filter)
+	open, pruned := candidates, []*file(nil)
+	if len(trinoSees(filter).Leaves()) < len(filter.Leaves()) { // otherwise the candidates have passed it already
+		open, pruned = m.files.matching(candidates, filter)
+	}
 	probed := j.probe(ctx, m, open, m.filter)
 	excluded := append(probed.files, pruned...)
 	if len(excluded) == 0 {

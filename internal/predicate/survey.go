@@ -3,6 +3,7 @@ package predicate
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/apache/iceberg-go"
@@ -64,6 +65,14 @@ func (s *Survey) read(field iceberg.NestedField) *surveyed {
 			places[key], c.partitions = len(c.partitions), append(c.partitions, values)
 		}
 		c.stats[i], c.partition[i] = FileStats(field, file), places[key]
+	}
+	// Copies that are made in one go lie close together in memory, which matters more than the comparisons do.
+	for i := range c.stats {
+		for _, bound := range []*Value{&c.stats[i].Min, &c.stats[i].Max} {
+			if text, ok := (*bound).(string); ok {
+				*bound = strings.Clone(text)
+			}
+		}
 	}
 	return c
 }

@@ -120,7 +120,10 @@ func encodeShard(hashes uint, words []uint64) []byte {
 }
 
 // Shard is one part of a Bloom filter. It is safe for concurrent use.
-type Shard struct{ filter *bloom.BloomFilter }
+type Shard struct {
+	words  []uint64
+	hashes int
+}
 
 // DecodeShard reads one of the blobs that Encode gave.
 func DecodeShard(b []byte) (*Shard, error) {
@@ -135,11 +138,28 @@ func DecodeShard(b []byte) (*Shard, error) {
 	for i := range words {
 		words[i] = binary.LittleEndian.Uint64(b[8+8*i:])
 	}
-	return &Shard{bloom.From(words, uint(hashes))}, nil
+	return &Shard{words, int(hashes)}, nil
+}
+
+// Positions are a term's bits in any shard, before they are reduced to its size. A probe hashes each term only once.
+type Positions [maxHashes]uint64
+
+// Positions returns where t's bits lie.
+func (t Term) Positions() *Positions {
+	b := t.bytes()
+	return (*Positions)(bloom.Locations(b[:], maxHashes))
 }
 
 // MayHold reports false only if t was never added.
-func (s *Shard) MayHold(t Term) bool {
-	b := t.bytes()
-	return s.filter.Test(b[:])
+func (s *Shard) MayHold(t Term) bool { return s.MayHoldAt(t.Positions()) }
+
+// MayHoldAt is MayHold for a term's Positions.
+func (s *Shard) MayHoldAt(at *Positions) bool {
+	bits := 64 * uint64(len(s.words))
+	for _, position := range at[:s.hashes] {
+		if bit := position % bits; s.words[bit/64]&(1<<(bit%64)) == 0 {
+			return false
+		}
+	}
+	return true
 }

@@ -36,6 +36,18 @@ func (n Need) MetBy(has func(Term) bool) bool {
 	return len(n.Any) == 0 || slices.ContainsFunc(n.Any, func(choice Need) bool { return choice.MetBy(has) })
 }
 
+// Positions returns those of each term that MetBy may ask about.
+func (n Need) Positions() map[Term]*Positions {
+	all := map[Term]*Positions{}
+	for rest := []Need{n}; len(rest) > 0; rest = rest[1:] {
+		for _, t := range rest[0].Terms {
+			all[t] = t.Positions()
+		}
+		rest = append(append(rest, rest[0].All...), rest[0].Any...)
+	}
+	return all
+}
+
 func allOf(needs ...Need) Need { return Need{All: slices.DeleteFunc(needs, Need.IsTrivial)} }
 
 func anyOf(needs ...Need) Need {
