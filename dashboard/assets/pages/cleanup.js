@@ -20,7 +20,7 @@ export function cleanup(table) {
   return [
     card(['In the trash', clean], load(() => get('/trash', { table }), batches)),
     card('What may still hold deleted rows', load(() => get(path`/tables/${table}/erasure`), (e) => grid(e.holders, [
-      column('Kind', 'kind'), wide('Name', 'name'), wide('Why', 'why'), column('Since', 'since', when), column('', 'overdue', (late) => late && badge('overdue')),
+      column('Kind', 'kind'), wide('Name', 'name'), wide('Why', 'why'), column('Since', 'since', when), column('Status', 'overdue', (late) => late && badge('overdue')),
     ], { none: 'Nothing does.', size: 10 }))),
   ];
 }
