@@ -33,7 +33,11 @@ func Outlast(ctx context.Context, step func() error) error {
 }
 
 // isOutage reports whether a server could not be reached, or said that it cannot serve just now.
+// A stall is none: its client has already waited as long as any work may go without progress.
 func isOutage(err error) bool {
+	if errors.Is(err, stall.Err) {
+		return false
+	}
 	var reply interface{ HTTPStatusCode() int }
 	if errors.As(err, &reply) && reply.HTTPStatusCode() >= http.StatusBadRequest {
 		code := reply.HTTPStatusCode()
@@ -41,5 +45,5 @@ func isOutage(err error) bool {
 	}
 	_, unreachable := errors.AsType[*net.OpError](err)
 	_, unanswered := errors.AsType[*url.Error](err)
-	return unreachable || unanswered || errors.Is(err, stall.Err)
+	return unreachable || unanswered
 }
