@@ -57,7 +57,8 @@ func TestRewriteByMovingColumnsOnSparkAndTrino(t *testing.T) {
 	}
 
 	engines.ThenOnTrino(t, func(t *testing.T) {
-		rewriteExpect(t, engines.Trino(t).Query(t, findAll(func(c rewriteColumn) [2]string { return c.trino })), want...)
+		query := withoutFixedPruning(t, findAll(func(c rewriteColumn) [2]string { return c.trino }))
+		rewriteExpect(t, engines.Trino(t).Query(t, query), want...)
 		rewriteExpect(t, engines.Trino(t).Query(t, summary), before...)
 	})
 }

@@ -17,11 +17,7 @@ func TestRewriteOutputOnTrino(t *testing.T) {
 	trino := engines.Trino(t).In(namespace)
 	types, nans := rewriteEveryType(t, namespace), rewriteNaNs(t, namespace)
 	try := func(ctx context.Context, query string) (engines.Result, error) {
-		// Trino 483 cannot convert a file's bounds of the type fixed, so such a filter is kept from its pruning.
-		if engines.TrinoRelease(t) >= 483 {
-			query = strings.ReplaceAll(query, "WHERE fx =", "WHERE from_hex(to_hex(fx)) =")
-		}
-		return trino.Try(ctx, query)
+		return trino.Try(ctx, withoutFixedPruning(t, query))
 	}
 	rewriteFindAll(t, try, types, func(c rewriteColumn) [2]string { return c.trino })
 	rewriteExpect(t, trino.Query(t, "SELECT id FROM "+nans+" WHERE d > 2"), "3")
@@ -36,4 +32,12 @@ func TestRewriteOutputOnTrino(t *testing.T) {
 	table := rewriteCreate(t, namespace, "stitched", "noise string, kind string, d double, tags list<int>", nil, rows.WriteOptions{},
 		fmt.Sprintf(half, 0, 10000), fmt.Sprintf(half, 10000, 20000))
 	rewriteMerge(t, trino.Query, table, `"stitched$files"`)
+}
+
+// withoutFixedPruning hides a filter on the column fx from Trino 483, which cannot convert a file's bounds of the type fixed.
+func withoutFixedPruning(t *testing.T, query string) string {
+	if engines.TrinoRelease(t) < 483 {
+		return query
+	}
+	return strings.ReplaceAll(query, "WHERE fx =", "WHERE from_hex(to_hex(fx)) =")
 }
