@@ -10,6 +10,7 @@ import (
 
 	"github.com/sastrugi/sastrugi/capture/internal/event"
 	"github.com/sastrugi/sastrugi/capture/internal/history"
+	"github.com/sastrugi/sastrugi/internal/custody"
 	"github.com/sastrugi/sastrugi/internal/knownviews"
 	"github.com/sastrugi/sastrugi/internal/trinosql"
 	"github.com/sastrugi/sastrugi/lake/querylog"
@@ -24,7 +25,7 @@ func skipped(e *event.Event) string {
 		return skippedOwn // a rewrite that ran on Spark
 	case strings.HasPrefix(e.Metadata.Query, trinosql.CheckMarker) && (e.Context.QueryType == "EXPLAIN" || e.Context.QueryType == ""):
 		return skippedOwn // the gateway's check of a caller's rights
-	case e.Context.Source == "sastrugi-rehearsal" && strings.Contains(e.Metadata.Query, "sastrugi_rehearsal_"):
+	case e.Context.Source == "sastrugi-rehearsal" && strings.Contains(e.Metadata.Query, custody.RehearsalPrefix):
 		return skippedOwn // the advisor's replay on a scratch table
 	case !e.Completed():
 		return skippedEarly

@@ -115,8 +115,9 @@ func (s *study) dropLargeBitmaps(ctx context.Context, sess *duck.Session, ideas 
 		}
 	}
 	var ids []int
+	least := minReduction * s.bytesPerDay()
 	for id, weight := range served[index.Bloom] {
-		if weight >= max(served[index.Bitmap][id], minReduction*s.bytesPerDay()) {
+		if weight >= max(served[index.Bitmap][id], least) {
 			ids = append(ids, id)
 		}
 	}
