@@ -34,8 +34,9 @@ vet:
 
 lint: lint-go lint-js lint-py
 
+# Its cache holds findings under the paths of the checkout that made them, where another checkout's exclusions do not apply.
 lint-go:
-	$(GOLANGCI_LINT) run
+	GOLANGCI_LINT_CACHE="$${XDG_CACHE_HOME:-$$HOME/.cache}/sastrugi/lint/$$(pwd | cksum | tr ' ' -)" $(GOLANGCI_LINT) run
 
 lint-js: $(ESLINT)
 	$(ESLINT) --config .ci/eslint/eslint.config.js --max-warnings 0 .
