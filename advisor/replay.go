@@ -156,10 +156,10 @@ func (h *rehearsal) replay(ctx context.Context, replays []replay, sides func(rep
 		}
 		trial := h.add(q.Fingerprint, runs[0].Reading, runs[1].Reading)
 		trial.Joined, ran[q.QueryID] = q.Joined, true
-		switch {
-		case runs[0].Answer != runs[1].Answer && !q.Open:
+		switch differ := !runs[0].Answer.Equal(&runs[1].Answer); {
+		case differ && !q.Open:
 			trial.Answers = answersDiffer
-		case runs[0].Answer != runs[1].Answer && trial.Answers != answersDiffer:
+		case differ && trial.Answers != answersDiffer:
 			trial.Answers = answersOpen
 		case trial.Answers == "":
 			trial.Answers = answersSame

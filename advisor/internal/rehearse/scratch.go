@@ -15,6 +15,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/sastrugi/sastrugi/internal/bulk"
 	"github.com/sastrugi/sastrugi/internal/state"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/storage"
@@ -209,10 +210,5 @@ func deleteBelow(ctx context.Context, store storage.Store, location, folder, id 
 		}
 		paths = append(paths, info.Path)
 	}
-	for _, path := range paths {
-		if err := store.Delete(ctx, path); err != nil {
-			return err
-		}
-	}
-	return nil
+	return bulk.Delete(ctx, store, paths)
 }

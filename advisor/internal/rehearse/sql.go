@@ -46,6 +46,9 @@ var unsettled = strings.Fields(`any_value arbitrary array_agg listagg map_agg mu
 	numeric_histogram reduce_agg row_number ntile first_value last_value nth_value lag lead rand random shuffle uuid now
 	current_timestamp current_time localtime localtimestamp approx_percentile approx_most_frequent qdigest_agg tdigest_agg limit fetch offset`)
 
+// The last digits of a sum depend on the order of its rows, and rounding can make a whole step of that.
+var summing, rounding = []string{"sum", "avg"}, []string{"round", "floor", "ceil", "ceiling", "truncate", "format"}
+
 // unread are the words of the clauses that the parser passes over, table functions among them. One that stands in a string
 // or a comment has a query left out for nothing, which is the safe side.
 var unread = []string{"table", "json_table", "match_recognize", "tablesample", "define"}
@@ -60,10 +63,11 @@ func Prepare(sql string, session trinosql.Options, table lake.Name, resolve func
 	case a.Execute || len(a.Parameters) > 0:
 		return nil, ErrParameters
 	}
-	s, whole := &Statement{text: a.Text}, true
-	for _, word := range strings.FieldsFunc(strings.ToLower(a.Text), func(r rune) bool { return r != '_' && (r < 'a' || r > 'z') }) {
-		s.Open, whole = s.Open || slices.Contains(unsettled, word), whole && !slices.Contains(unread, word)
+	words := strings.FieldsFunc(strings.ToLower(a.Text), func(r rune) bool { return r != '_' && (r < 'a' || r > 'z') })
+	hasAny := func(list []string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(list, word) })
 	}
+	s, whole := &Statement{text: a.Text, Open: hasAny(unsettled) || hasAny(summing) && hasAny(rounding)}, !hasAny(unread)
 	eachExpr(a.Query, func(e *trinosql.Expr) { whole = whole && !e.Opaque })
 	if !whole {
 		return nil, ErrNotSelect

@@ -75,7 +75,7 @@ func TestRunsShowNoRowsAndKeepToTheirBytes(t *testing.T) {
 	for name := range pages {
 		runs[name], errs[name] = trino.Run(t.Context(), "SELECT 1", name, "")
 	}
-	if runs["up"].Bytes != 7 || runs["up"].Answer != runs["down"].Answer || runs["up"].Answer == runs["other"].Answer {
+	if up := runs["up"]; up.Bytes != 7 || !up.Answer.Equal(new(runs["down"].Answer)) || up.Answer.Equal(new(runs["other"].Answer)) {
 		t.Errorf("%+v, %v", runs, errs)
 	}
 	if !errors.Is(errs["broken"], QueryError("INVALID_CAST_ARGUMENT")) || errs["large"] == nil || len(cancelled) != 1 {

@@ -9,11 +9,8 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
-
-	"github.com/cespare/xxhash/v2"
 
 	"github.com/sastrugi/sastrugi/internal/custody"
 	"github.com/sastrugi/sastrugi/internal/retry"
@@ -31,8 +28,6 @@ const (
 const (
 	maxPage       = 64 << 20
 	cancelTimeout = 5 * time.Second
-	// sumDigits is how many digits of a floating-point number are compared: the rest depend on the order of a sum.
-	sumDigits = 6
 )
 
 // busyRetry is for the replies by which Trino's protocol asks a client to try again.
@@ -59,9 +54,6 @@ type Run struct {
 	recommend.Reading
 	Answer Answer
 }
-
-// Answer is the same for the same rows, in any order.
-type Answer struct{ rows, sum uint64 }
 
 // QueryError is the failure of one query. It holds only the kind of failure, since Trino's message may quote a row.
 type QueryError string
@@ -90,7 +82,7 @@ func (t *Trino) Run(ctx context.Context, sql, catalog, schema string) (run Run, 
 	p, err := t.call(ctx, http.MethodPost, "/v1/statement", sql, header)
 	for ; err == nil; p, err = t.follow(ctx, p.NextURI) {
 		for _, row := range p.Data {
-			run.Answer = Answer{run.Answer.rows + 1, run.Answer.sum + xxhash.Sum64String(fmt.Sprintf("%#v", rounded(row)))}
+			run.Answer.add(row)
 		}
 		switch s := p.Stats; {
 		case p.Error != nil:
@@ -104,24 +96,6 @@ func (t *Trino) Run(ctx context.Context, sql, catalog, schema string) (run Run, 
 		}
 	}
 	return run, err
-}
-
-func rounded(value any) any {
-	switch v := value.(type) {
-	case json.Number:
-		if x, err := v.Float64(); err == nil && strings.ContainsAny(v.String(), ".eE") {
-			return strconv.FormatFloat(x, 'e', sumDigits-1, 64)
-		}
-	case []any:
-		for i := range v {
-			v[i] = rounded(v[i])
-		}
-	case map[string]any:
-		for key := range v {
-			v[key] = rounded(v[key])
-		}
-	}
-	return value
 }
 
 // follow fetches a query's next page, and cancels the query if that fails.
