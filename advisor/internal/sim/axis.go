@@ -24,6 +24,7 @@ type axis struct {
 	extent   zone           // of the present files, or of the sample if they do not say
 	lookedUp bool           // it has too many values to track, and queries ask for single ones
 	leading  bool           // the present row groups are nearly in its order
+	decides  []dependence
 }
 
 // zone is the bounds of a column in a file or a row group. lo > hi if it holds only nulls.
@@ -54,6 +55,7 @@ func (s *Study) buildAxes(domains []domain) {
 		a.column, a.leading = s.columnOf(v.Name), overlap(s.table, i) < inOrder
 		s.axes = append(s.axes, a)
 	}
+	s.findDependences()
 }
 
 func (s *Study) eachBounds(column int, visit func(Bounds)) {
@@ -163,6 +165,7 @@ type term struct {
 	settled bool      // as in Query
 	rows    float64   // how many of the table's match, and at least one
 	mask    bitset    // the same as spans, for an axis that is tracked
+	implied []term    // on the columns that its own decides
 	sums    []float64 // sums[i] is the share of the rows in spans[:i]
 }
 
@@ -287,6 +290,7 @@ func (s *Study) compile(q Query, d domain) *query {
 		t.settled = slices.Contains(q.Settled, strings.ToLower(s.axes[i].Name))
 		if s.axes[i].tracked() {
 			t.mask = s.axes[i].maskOf(&t)
+			t.implied = s.impliedBy(&t)
 		} else if points && len(spans) == 1 {
 			s.axes[i].lookedUp = true
 		}

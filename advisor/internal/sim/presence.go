@@ -10,6 +10,8 @@ func newBitset(codes int) bitset { return make(bitset, codes/64+1) }
 
 func (b bitset) add(code uint32) { b[code/64] |= 1 << (code % 64) }
 
+func (b bitset) has(code uint32) bool { return b[code/64]>>(code%64)&1 == 1 }
+
 func (b bitset) meets(other bitset) bool {
 	for i, word := range b {
 		if word&other[i] != 0 {
@@ -40,11 +42,14 @@ func (a *axis) presenceIn(codes []uint32, rows []int32, z zone, counts []int32) 
 		counts[codes[row]]++
 	}
 	p, null := presence{seen: newBitset(len(a.position))}, uint32(len(a.position)-1)
-	var once, seenMass float64
+	var once, twice, seenMass float64
 	for _, row := range rows {
 		if code := codes[row]; counts[code] > 0 && code != null {
-			if counts[code] == 1 {
+			switch counts[code] {
+			case 1:
 				once++
+			case 2:
+				twice++
 			}
 			p.seen.add(code)
 			seenMass, counts[code] = seenMass+a.mass(a.position[code], a.position[code]), 0
@@ -54,8 +59,21 @@ func (a *axis) presenceIn(codes []uint32, rows []int32, z zone, counts []int32) 
 	if counts[null] = 0; expected < 2*once+6 {
 		return presence{} // no more is missing than chance explains
 	}
-	p.unseen = (once + 0.5) / expected
+	// That share overstates how many values those are, where the block has each of its values more often than the table
+	// does. The values seen twice show it (Chao).
+	missed := (once*once + 1) / (2*twice + 2)
+	p.unseen = min((once+0.5)/expected, missed/max(a.lacking(p.seen, z), 1))
 	return p
+}
+
+// lacking counts the sample's values within z that are not among those seen.
+func (a *axis) lacking(seen bitset, z zone) (n float64) {
+	for code, p := range a.position[:len(a.position)-1] {
+		if p >= z.lo && p <= z.hi && !seen.has(uint32(code)) {
+			n++
+		}
+	}
+	return n
 }
 
 // maskOf returns the codes that lie in the spans.

@@ -214,7 +214,7 @@ func (s *Study) probe(q *query, arr *arrangement, b *block) (bytes, pass, match 
 			continue
 		}
 		share := t.share(a, z)
-		chance := b.presence[t.axis].chance(t)
+		chance := b.chance(t)
 		matching, held = matching*share, held*chance
 		if t.rows < rarest.rows {
 			rarest = t
