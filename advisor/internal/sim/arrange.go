@@ -176,6 +176,7 @@ func (s *Study) arrangeAt(l layout.Layout, perFile bool, width float64, trial *T
 		blocks := s.measure(p.sample, sampled, scale, arr.groupRows, entropy)
 		s.countPairs(arr, p.sample, sampled)
 		for i, b := range blocks {
+			s.addRareNulls(b, len(sampled[i]), l)
 			var leaf *layout.Node
 			if rows, squares = rows+b.rows, squares+b.rows*b.rows/b.groups; l.Tree != nil {
 				leaf = s.confine(b.zones, l.Tree, p.sample, sampled[i])
@@ -352,7 +353,7 @@ func (s *Study) confine(zones []zone, n *layout.Node, sample *layout.Sample, row
 		case first != last:
 			return n
 		case first:
-			z.hi, n = min(z.hi, cut-1), n.Low
+			z.hi, z.null, n = min(z.hi, cut-1), false, n.Low
 		default:
 			z.lo, n = max(z.lo, cut), n.High
 		}

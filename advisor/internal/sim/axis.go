@@ -25,6 +25,8 @@ type axis struct {
 	lookedUp bool           // it has too many values to track, and queries ask for single ones
 	leading  bool           // the present row groups are nearly in its order
 	decides  []dependence
+	// strewnNulls says that most of the present row groups hold a null.
+	strewnNulls bool
 }
 
 // zone is the bounds of a column in a file or a row group. lo > hi if it holds only nulls.
@@ -52,7 +54,7 @@ func (s *Study) buildAxes(domains []domain) {
 			a.extent.lo = min(a.extent.lo, a.find(slices.MinFunc(bounds, layout.Value.Compare)))
 			a.extent.hi = max(a.extent.hi, a.find(slices.MaxFunc(bounds, layout.Value.Compare)))
 		}
-		a.column, a.leading = s.columnOf(v.Name), overlap(s.table, i) < inOrder
+		a.column, a.leading, a.strewnNulls = s.columnOf(v.Name), overlap(s.table, i) < inOrder, s.mostHaveNulls(i)
 		s.axes = append(s.axes, a)
 	}
 	s.findDependences()
