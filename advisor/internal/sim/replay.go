@@ -30,6 +30,8 @@ const maxDictionary = 8096
 type plan struct {
 	all    float64 // the columns that it needs, and the gaps that are read with them
 	filter float64 // the part of that which is read even if no row matches; Trino loads the rest lazily
+	// rest is the part of all that lies in lazily loaded chunks, past their first buffer. It is read only up to the last match.
+	rest   float64
 	margin float64 // what lies before its first column and after its last
 	// The requests for all, and for filter.
 	ranges, filterRanges float64
@@ -47,6 +49,8 @@ func (s *Study) planFor(reads []columnUse, order []int, encodings []Encoding, ro
 		p.all, p.ranges = p.all+end-start, p.ranges+1
 		if eager {
 			p.filter, p.filterRanges = p.filter+end-start, p.filterRanges+1
+		} else {
+			p.rest += max(0, end-start-bufferSize)
 		}
 	}
 	for _, i := range order {
@@ -67,7 +71,7 @@ func (s *Study) planFor(reads []columnUse, order []int, encodings []Encoding, ro
 	if offset == 0 || !open {
 		return plan{margin: math.Inf(1)}
 	}
-	return plan{p.all / offset, p.filter / offset, (head + offset - end) / offset, p.ranges, p.filterRanges}
+	return plan{p.all / offset, p.filter / offset, p.rest / offset, (head + offset - end) / offset, p.ranges, p.filterRanges}
 }
 
 // A row group is planned at several sizes, relative to its expected one. Whether a gap is read turns on a threshold, and
@@ -90,7 +94,8 @@ func (s *Study) plansFor(q *query, arr *arrangement) []plan {
 		mean, n := &plans[i], float64(len(spreads))
 		for _, spread := range spreads {
 			p := s.planFor(q.reads, arr.order, arr.encodings, rows*spread)
-			*mean = plan{mean.all + p.all/n, mean.filter + p.filter/n, p.margin, mean.ranges + p.ranges/n, mean.filterRanges + p.filterRanges/n}
+			*mean = plan{mean.all + p.all/n, mean.filter + p.filter/n, mean.rest + p.rest/n, p.margin,
+				mean.ranges + p.ranges/n, mean.filterRanges + p.filterRanges/n}
 		}
 	}
 	arr.plans[q.projection] = plans
@@ -153,6 +158,9 @@ func (s *Study) readFile(q *query, plans []plan, arr *arrangement, f *file) (r r
 		r.requests += b.groups * (min(probes, 1) + pass*p.filterRanges + match*(p.ranges-p.filterRanges))
 		r.groups, r.unseen = r.groups+pass*b.groups, r.unseen+(1-pass)*probes
 		r.bytes += probes + b.bytes*(pass*p.filter+match*(p.all-p.filter))
+		if p.rest > 0 {
+			r.bytes -= b.bytes * match * p.rest * (1 - s.lastMatch(q, arr, b))
+		}
 		if pass < 0.5 || !f.unlisted { // reads are merged only within a split
 			skipped += b.bytes
 			continue
@@ -185,6 +193,22 @@ func (s *Study) readFile(q *query, plans []plan, arr *arrangement, f *file) (r r
 	}
 	r.unseen += r.footers * max(0, 1-r.groups/max(f.splits(), 1))
 	return r
+}
+
+// lastMatch estimates how far into a row group of b its last matching row lies, given that it has one.
+// The present row groups are taken to rise in a column that they are in the order of.
+func (s *Study) lastMatch(q *query, arr *arrangement, b *block) float64 {
+	matching, reach := b.rows/b.groups*q.residual, 1.0
+	for i := range q.terms {
+		t := &q.terms[i]
+		a, z := s.axes[t.axis], b.zones[t.axis]
+		matching *= t.share(a, z)
+		if n := len(t.spans); arr.written && a.leading && n > 0 && t.spans[n-1].hi < z.hi && !t.null {
+			reach = min(reach, a.mass(z.lo, t.spans[n-1].hi)/max(a.mass(z.lo, z.hi), a.rare))
+		}
+	}
+	matching = max(matching, 1)
+	return reach * matching / (matching + 1)
 }
 
 // splits counts the parts in which Trino reads f. Each opens the file anew, even if it then skips all its rows.

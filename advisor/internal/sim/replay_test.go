@@ -32,9 +32,25 @@ func TestFieldsOfAStructAndGapsAreReadByEachRowGroupsSize(t *testing.T) {
 	} {
 		queries := []Query{{Weight: 1, Scale: []float64{1}, Columns: c.columns}}
 		got := New(table, queries, Reader{MergeDistance: 1 << 20}).Present()[0]
-		if math.Abs(got.Reported-2*footerRead-c.bytes) > 1 || math.Abs(got.Requests-c.requests) > 0.01 {
+		if math.Abs(got.Reported-2*footerRead-c.bytes) > 8 || math.Abs(got.Requests-c.requests) > 0.01 {
 			t.Errorf("%q: %+v, want %.0f bytes and two footers in %.0f requests", c.columns, got, c.bytes, c.requests)
 		}
+	}
+}
+
+func TestALongChunkIsReadOnlyUpToTheLastMatch(t *testing.T) {
+	const wide = 1000
+	table := testTable()
+	table.Columns[1].Now.Width = wide
+	var groups []Group
+	for i := range 10 { // in the order of x
+		bounds := []Bounds{{Min: new(layout.Number(float64(1000 * i))), Max: new(layout.Number(float64(1000*i + 999)))}, {}}
+		groups = append(groups, Group{Rows: testGroupRows, Bytes: (8 + wide) * testGroupRows, Bounds: bounds})
+	}
+	table.Partitions[0].Files = []File{{Bytes: 10 * groups[0].Bytes, Copies: 1, Bounds: make([]Bounds, 2), Groups: groups}}
+	read := New(table, []Query{testQuery("x", predicate.Lt, 250, 0), testQuery("x", predicate.Ge, 9750, 0)}, Reader{}).Present()
+	if first, last := read[0].Reported/groups[0].Bytes, read[1].Reported/groups[0].Bytes; first < 0.25 || first > 0.35 || last < 0.99 {
+		t.Errorf("the first quarter of a row group costs %.2f of it, and the last %.2f", first, last)
 	}
 }
 

@@ -3,7 +3,6 @@ package survey
 import (
 	"cmp"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -14,12 +13,6 @@ import (
 	"github.com/sastrugi/sastrugi/internal/layout"
 	"github.com/sastrugi/sastrugi/internal/predicate"
 	"github.com/sastrugi/sastrugi/lake"
-)
-
-// A table within both limits is simulated whole. Of a larger one, some partitions stand for the rest.
-const (
-	maxGroups     = 1200
-	maxPartitions = 200
 )
 
 type partition struct {
@@ -95,25 +88,26 @@ func mapLeaves(e predicate.Expr, change func(predicate.Expr) predicate.Expr) pre
 	return e
 }
 
-// restrict keeps the comparisons on the named columns, or with keep false all the others.
-func restrict(e predicate.Expr, names []string, keep bool) predicate.Expr {
+// restrict keeps the comparisons on the named columns.
+func restrict(e predicate.Expr, names []string) predicate.Expr {
 	return mapLeaves(e, func(leaf predicate.Expr) predicate.Expr {
-		if slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, leaf.Column) }) == keep {
+		if named(names, leaf.Column) {
 			return leaf
 		}
 		return predicate.Expr{}
 	})
 }
 
+func named(names []string, column string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, column) })
+}
+
 // reachOf returns, for each query, which partitions their values do not rule out. It adds up each partition's traffic.
 func reachOf(t *lake.Table, all []*partition, queries []sim.Query) [][]bool {
-	names, known, specs := sources(t, false), map[string][]bool{}, map[int32]*iceberg.PartitionSpec{}
-	for _, spec := range t.Metadata.PartitionSpecs() {
-		specs[int32(spec.ID())] = &spec
-	}
+	names, known, specs := sources(t, false), map[string][]bool{}, t.Specs()
 	reach := make([][]bool, len(queries))
 	for i, q := range queries {
-		e := restrict(q.Filter, names, true)
+		e := restrict(q.Filter, names)
 		key := e.String()
 		if known[key] == nil {
 			filter := predicate.Bind(e, t.Metadata.CurrentSchema())
@@ -130,59 +124,6 @@ func reachOf(t *lake.Table, all []*partition, queries []sim.Query) [][]bool {
 		}
 	}
 	return reach
-}
-
-// choose returns the partitions to simulate, picked at even steps through the bytes that queries reach.
-func choose(all []*partition, rowGroup int64) []*partition {
-	var bytes, load, typical float64
-	for _, p := range all {
-		bytes, load, typical = bytes+p.bytes, load+p.bytes*p.traffic, typical+p.bytes*p.bytes*p.traffic
-	}
-	if len(all) <= maxPartitions && bytes <= maxGroups*float64(rowGroup) {
-		return all
-	}
-	if load == 0 {
-		return all[:1]
-	}
-	n := max(1, min(math.Floor(maxGroups/2*float64(rowGroup)/(typical/load)), maxPartitions/4))
-	var chosen []*partition
-	due := load / n / 2
-	for _, p := range all {
-		if due -= p.bytes * p.traffic; due < 0 {
-			chosen, due = append(chosen, p), due+math.Ceil(-due/(load/n))*load/n
-		}
-	}
-	return chosen
-}
-
-// scale has the chosen partitions that a query reaches stand for all that it reaches. A query that reaches none of
-// them is moved onto them, by dropping its conditions on the columns that set partitions apart.
-func (s *Survey) scale(all, chosen []*partition, reach [][]bool) {
-	for i := range s.Queries {
-		q := &s.Queries[i]
-		var reached, simulated, whole float64
-		for j, p := range all {
-			if reach[i][j] {
-				reached += p.bytes
-			}
-		}
-		for _, p := range chosen {
-			if whole += p.bytes; reach[i][p.index] {
-				simulated += p.bytes
-			}
-		}
-		q.Scale = make([]float64, len(chosen))
-		for j, p := range chosen {
-			if simulated == 0 {
-				q.Scale[j] = reached / max(whole, 1)
-			} else if reach[i][p.index] {
-				q.Scale[j] = reached / simulated
-			}
-		}
-		if simulated == 0 && reached > 0 {
-			q.Filter = restrict(q.Filter, s.Table.Aligned, false)
-		}
-	}
 }
 
 // Standings has an entry for each partition of t, the surveyed table. It sorts all their files by age.

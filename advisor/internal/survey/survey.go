@@ -110,7 +110,7 @@ func Take(ctx context.Context, sess *duck.Session, l *lake.Lake, w *recommend.Wo
 	fields = withLeadingColumn(fields, schema, w.Files.Data)
 	chosen := choose(all, o.RowGroup)
 	s.Table.Schema, s.Table.Aligned = schema, aligned(w.Table, all, fields)
-	s.scale(all, chosen, reach)
+	s.scale(all, chosen, reach, startTimes(w.Table, all))
 
 	if err := s.readPresent(ctx, w.Table, chosen, fields); err != nil {
 		return nil, err
