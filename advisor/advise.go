@@ -194,7 +194,7 @@ func (r *run) table(ctx context.Context, e workload.Entry) (open []*recommend.Re
 	if advised.Finding = r.offLimits(t); advised.Finding != "" {
 		return nil, advised.Finding, r.remember(ctx, e.Table, advised)
 	}
-	advised.For = fmt.Sprint(t.MetadataLocation, r.TargetSize, r.RowGroupSize, r.LayoutOnly, r.o.MinReduction, r.o.MaxPayback, r.o.OrderColumns, r.limit(), r.now().UTC().YearDay())
+	advised.For = fmt.Sprint(t.MetadataLocation, r.TargetSize, r.RowGroupSize, r.LayoutOnly, r.o.MinReduction, r.o.MaxPayback, r.o.OrderColumns, r.o.TrinoRelease, r.limit(), r.now().UTC().YearDay())
 	if r.Table == "" && e.Batch == e.Advised.Batch && e.For == advised.For {
 		open, err = r.store.List(ctx, recommend.Filter{Table: e.Table, Statuses: []recommend.Status{recommend.Proposed}})
 		return open, e.Finding, err

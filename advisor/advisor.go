@@ -54,6 +54,7 @@ type Settings struct {
 	MaxLoss float64
 	Protect []string
 
+	TrinoRelease   int   // for a log that names none; zero if it is not known
 	SmallFile      int64 // Trino's parquet.small-file-threshold
 	MergeDistance  int64 // Trino's parquet.max-merge-distance
 	DynamicFilters bool  // whether Trino's scans wait for them

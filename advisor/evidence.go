@@ -223,13 +223,17 @@ func (s *study) notes(action layoutAction, o *sim.Outcome) []string {
 		}
 	}
 	perDay := max(o.PerDay, 1e-9)
-	add(true, "The store would serve the average query %s in %.0f requests, instead of %s in %.0f. That includes what Trino reads, "+
-		"and does not report, for row groups that it then skips.",
-		units.Bytes(int64(o.ServedAfter/perDay)), o.RequestsAfter/perDay, units.Bytes(int64(o.ServedBefore/perDay)), o.RequestsBefore/perDay)
+	add(true, "The store would serve the average query %s in %.0f requests, instead of %s in %.0f. That includes what Trino reads "+
+		"for row groups that it then skips, which it reports only from release %d.",
+		units.Bytes(int64(o.ServedAfter/perDay)), o.RequestsAfter/perDay, units.Bytes(int64(o.ServedBefore/perDay)), o.RequestsBefore/perDay,
+		reportsSkippedRelease)
+	served := fall(o.ServedBefore, o.ServedAfter)
+	add(s.release() == 0 && math.Abs(served-o.Reduction()) >= 0.02, "The log does not give Trino's release, so an older one is assumed. "+
+		"From %d the saving would show as %s. Set advisor.trino.release.", reportsSkippedRelease, percent(served))
 	add(action.StorageBytes > 0, "The rewritten files would take about %s instead of %s, since the rows compress worse in the new order.",
 		units.Bytes(s.survey.HotBytes+action.StorageBytes), units.Bytes(s.survey.HotBytes))
-	add(trinoRelease(s.version()) >= pageSkippingRelease, "Trino %s also skips pages inside row groups. That is not modelled, so a sorted table may "+
-		"read less than predicted, both now and afterwards.", s.version())
+	add(s.release() >= pageSkippingRelease, "Trino %d also skips pages inside row groups. That is not modelled, so a sorted table may "+
+		"read less than predicted, both now and afterwards.", s.release())
 	add(s.reader().Unsplit, "The logged queries ran on %s, so the prediction is of what that would read.", s.version())
 	add(len(o.Layout.Bloom) > 0, "Parquet Bloom filters on %s.", strings.Join(o.Layout.Bloom, ", "))
 	add(len(o.Layout.ColumnOrder) > 0, "Row groups will hold the columns that are read together side by side. A few engines cannot read such files: "+

@@ -92,7 +92,7 @@ func (h *rehearsal) model(ctx context.Context, replayed []querylog.Row, scratch 
 func (h *rehearsal) readFooters(ctx context.Context, w *recommend.Workload) ([]sim.Reading, error) {
 	l, s := layoutActionOf(h.advice).Layout, &study{run: &run{Advisor: h.Advisor}, Workload: w}
 	surveyed, err := survey.Take(ctx, h.sess, h.o.Lake, w, survey.Options{RowGroup: max(l.RowGroupSize, minSize), Columns: l.ColumnNames(),
-		Joins: h.o.DynamicFilters, Top: h.o.Gateway && h.o.Rehearsals.Trino == "", Release: trinoRelease(s.version()), PresentOnly: true})
+		Joins: h.o.DynamicFilters, Top: h.o.Gateway && h.o.Rehearsals.Trino == "", Release: s.release(), PresentOnly: true})
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package advisor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -74,7 +75,7 @@ func (r *run) studyLayout(ctx context.Context, sess *duck.Session, w *recommend.
 	tiny := r.WhatIf == "" && float64(largest) < s.reader().SmallFile && largest <= options[len(options)-1].File
 	s.survey, err = survey.Take(ctx, sess, r.o.Lake, w, survey.Options{
 		RowGroup: options[len(options)-1].RowGroup, LargestRowGroup: options[0].RowGroup, Columns: proposed.ColumnNames(),
-		Release: trinoRelease(s.version()), Protects: s.limit().protects,
+		Release: s.release(), Protects: s.limit().protects,
 		Since: later(s.past.rewritten, lastReshaped(w.Table)), Joins: r.o.DynamicFilters, Top: r.o.Gateway,
 		PresentOnly: tiny, Glance: tiny,
 	})
@@ -109,6 +110,14 @@ func (s *study) version() string {
 	return ""
 }
 
+// release returns that of the user's Trino, or zero if neither the events nor the configuration give it.
+func (s *study) release() int {
+	return cmp.Or(trinoRelease(s.version()), s.o.TrinoRelease)
+}
+
+// reportsSkippedRelease is the first Trino whose physical input includes the splits that gave no rows.
+const reportsSkippedRelease = 477
+
 // duckDBVersion stands in the events of queries that DuckDB ran, as the demo's do.
 const duckDBVersion = "DuckDB"
 
@@ -116,7 +125,7 @@ func (s *study) reader() sim.Reader {
 	if s.version() == duckDBVersion {
 		return sim.Reader{Unsplit: true}
 	}
-	return sim.Reader{SmallFile: float64(s.o.SmallFile), MergeDistance: float64(s.o.MergeDistance)}
+	return sim.Reader{SmallFile: float64(s.o.SmallFile), MergeDistance: float64(s.o.MergeDistance), ReportsSkipped: s.release() >= reportsSkippedRelease}
 }
 
 // final gives a chosen layout its last prediction, after a part of the table has really been written in it.

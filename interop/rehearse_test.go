@@ -106,8 +106,8 @@ func rehearsing(t *testing.T, trino engines.TrinoClient, scratch, history string
 	if err := os.WriteFile(path, []byte(history), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	cli := engines.Configure(t, engines.Config(t)+fmt.Sprintf("advisor:\n  max_loss: 0\n  rehearsal: {namespace: %s, trino: %q}\n",
-		scratch, strings.Replace(trino.URL, "//", "//"+trino.User+"@", 1)))
+	cli := engines.Configure(t, engines.Config(t)+fmt.Sprintf("advisor:\n  max_loss: 0\n  trino: {release: %d}\n  rehearsal: {namespace: %s, trino: %q}\n",
+		engines.TrinoRelease(t), scratch, strings.Replace(trino.URL, "//", "//"+trino.User+"@", 1)))
 	cli.CLI(t, "import", path)
 	return cli
 }

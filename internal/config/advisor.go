@@ -24,6 +24,7 @@ type Advisor struct {
 
 // AdvisorTrino holds the settings of Trino that the advisor's predictions depend on.
 type AdvisorTrino struct {
+	Release            int        `yaml:"release" doc:"Its release, such as 483, for a log that does not give it. Imported history does not; Trino's events do."`
 	SmallFileThreshold units.Size `yaml:"small_file_threshold" default:"3MiB" doc:"Its parquet.small-file-threshold: a smaller file is read whole."`
 	MaxMergeDistance   units.Size `yaml:"max_merge_distance" default:"1MiB" doc:"Its parquet.max-merge-distance: a smaller gap between two column chunks is read."`
 	DynamicFilters     bool       `yaml:"dynamic_filters" default:"true" doc:"Whether scans wait for the filters that joins bring. Release 434 does so only if iceberg.dynamic-filtering.wait-timeout is set."`
@@ -74,6 +75,8 @@ func (a Advisor) Validate() error {
 		return errors.New("min_reduction is a share: give a number between 0 and 1")
 	case a.MaxLoss != 0 && !(a.MaxLoss >= 1):
 		return errors.New("max_loss is a factor: give 1 or more, or 0 for no limit")
+	case a.Trino.Release < 0:
+		return errors.New("trino.release is a number such as 483")
 	case a.MaxPayback <= 0:
 		return errors.New("max_payback must be above 0")
 	case a.Memory < 128*units.MiB:

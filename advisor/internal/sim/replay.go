@@ -9,7 +9,7 @@ import (
 type reading struct {
 	bytes, requests, groups float64
 	footers                 float64 // the part of bytes that any query reads of the files that it opens
-	// unseen is the part of bytes that is read for splits which are then skipped. Trino leaves it out of its figures.
+	// unseen is the part of bytes that is read for splits which are then skipped. An older Trino leaves it out of its figures.
 	unseen float64
 }
 
@@ -118,6 +118,9 @@ func (s *Study) replayAs(q *query, plans []plan, arr *arrangement) (total readin
 				total = total.plus(s.readFile(q, plans, arr, f), q.Scale[i]*f.copies)
 			}
 		}
+	}
+	if s.reader.ReportsSkipped {
+		total.unseen = 0
 	}
 	if q.Stops && total.groups > 1 {
 		// The scan ends once it has its rows, which for a common value is after the few splits that start at once.

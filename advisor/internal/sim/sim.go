@@ -20,6 +20,8 @@ import (
 type Reader struct {
 	SmallFile     float64 // a file below this size is read whole
 	MergeDistance float64 // a gap up to this size between two wanted ranges is read too
+	// ReportsSkipped says that its figures include what it reads for splits that it then skips.
+	ReportsSkipped bool
 	// Unsplit describes another engine than Trino: one that opens a file once, and reads no more of its end than the footer.
 	Unsplit bool
 }

@@ -106,7 +106,7 @@ func TestTreeLeavesRoomForALooserThreshold(t *testing.T) {
 	}
 }
 
-func TestSkippedSplitsAreReadButNotReported(t *testing.T) {
+func TestSkippedSplitsAreReportedOnlyByANewerTrino(t *testing.T) {
 	table := testTable()
 	for i := range table.Partitions[0].Files {
 		f := &table.Partitions[0].Files[i]
@@ -117,5 +117,9 @@ func TestSkippedSplitsAreReadButNotReported(t *testing.T) {
 	q := New(table, []Query{testQuery("x", predicate.Eq, 5, 0)}, Reader{}).queries[0]
 	if q.now != testGroup+testGroups*footerRead || q.shown != testGroup+footerRead {
 		t.Errorf("%.0f bytes are read and %.0f reported", q.now, q.shown)
+	}
+	newer := New(table, []Query{testQuery("x", predicate.Eq, 5, 0)}, Reader{ReportsSkipped: true}).queries[0]
+	if newer.now != q.now || newer.shown != q.now {
+		t.Errorf("a newer Trino reads %.0f bytes and reports %.0f", newer.now, newer.shown)
 	}
 }

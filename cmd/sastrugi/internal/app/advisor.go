@@ -29,7 +29,7 @@ func (a *App) wireAdvisor(context.Context) error {
 				Trino: cfg.Rehearsal.Trino.Reveal(), Namespace: cfg.Rehearsal.Namespace,
 				MaxBytes: int64(cfg.Rehearsal.MaxBytes), MaxTime: cfg.Rehearsal.MaxTime.Std(),
 			},
-			SmallFile: int64(cfg.Trino.SmallFileThreshold), MergeDistance: int64(cfg.Trino.MaxMergeDistance),
+			TrinoRelease: cfg.Trino.Release, SmallFile: int64(cfg.Trino.SmallFileThreshold), MergeDistance: int64(cfg.Trino.MaxMergeDistance),
 			OrderColumns: cfg.OrderColumns, DynamicFilters: cfg.Trino.DynamicFilters, Gateway: a.Config.Gateway.Trino != "", Autopilot: bridge.Autopilot(cfg.Autopilot, a.Policies),
 		},
 		Lake: a.Lake, State: a.State, Queue: a.Queue, Log: a.Log, Duck: duck.Options{Memory: int64(cfg.Memory), TempDir: a.Dir("scratch")},
