@@ -202,7 +202,7 @@ func (s *study) buildIndexes(ctx context.Context, sess *duck.Session, candidates
 	outcomes := func(indexes []index.Index) []outcome {
 		all, known := make([]outcome, len(s.reads)), map[string][]bool{}
 		for i, r := range s.reads {
-			key := r.Filter.String() + r.shape.key
+			key := r.text + r.shape.key
 			if known[key] == nil {
 				known[key] = trial.Excludes(ctx, indexes, r.filter, s.trial)
 			}

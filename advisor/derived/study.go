@@ -42,6 +42,7 @@ type study struct {
 type read struct {
 	recommend.Scan
 	filter predicate.Filter
+	text   string // of the logged filter
 	// exposed is what the files that bounds do not prune hold of the scan's columns, and before what it reads now.
 	// The latter may be less, as Trino also skips row groups.
 	exposed, before float64
@@ -65,14 +66,13 @@ func newStudyOn(w *recommend.Workload, pick func(files []lake.File, demand []flo
 	kept := map[string][]bool{}
 	demand := make([]float64, len(s.survey))
 	for _, scan := range w.Scans {
-		r := &read{Scan: scan, filter: predicate.Bind(scan.Filter, s.schema)}
-		key := scan.Filter.String()
-		if kept[key] == nil {
-			kept[key] = s.keptByBounds(r.filter)
+		r := &read{Scan: scan, filter: predicate.Bind(scan.Filter, s.schema), text: scan.Filter.String()}
+		if kept[r.text] == nil {
+			kept[r.text] = s.keptByBounds(r.filter)
 		}
 		share := s.shareOf(scan.Columns)
 		for i, f := range s.survey {
-			if size := share * float64(f.FileSizeBytes()); kept[key][i] {
+			if size := share * float64(f.FileSizeBytes()); kept[r.text][i] {
 				r.exposed, demand[i] = r.exposed+size*s.bytes/surveyed, demand[i]+size*scan.PerDay
 			}
 		}
@@ -85,7 +85,7 @@ func newStudyOn(w *recommend.Workload, pick func(files []lake.File, demand []flo
 		s.trial = append(s.trial, s.survey[i])
 		for _, r := range s.reads {
 			weight := 0.0
-			if kept[r.Filter.String()][i] {
+			if kept[r.text][i] {
 				weight = float64(s.survey[i].FileSizeBytes())
 			}
 			r.weights = append(r.weights, weight)

@@ -59,19 +59,25 @@ func Check(e Expr, schema *iceberg.Schema) error {
 // It reports false if no field, or more than one, has that name.
 func FindColumn(schema *iceberg.Schema, column string) (field iceberg.NestedField, path []string, ok bool) {
 	found := 0
-	var walk func(fields []iceberg.NestedField, rest string, parents []string)
-	walk = func(fields []iceberg.NestedField, rest string, parents []string) {
-		for _, f := range fields {
-			name := strings.ToLower(f.Name)
-			if name == rest {
-				field, path = f, append(slices.Clone(parents), f.Name)
-				found++
-			} else if s, isStruct := f.Type.(*iceberg.StructType); isStruct && strings.HasPrefix(rest, name+".") {
-				walk(s.FieldList, rest[len(name)+1:], append(slices.Clone(parents), f.Name))
+	var visit func(f iceberg.NestedField, rest string, parents []string)
+	visit = func(f iceberg.NestedField, rest string, parents []string) {
+		below, starts := strings.CutPrefix(rest, strings.ToLower(f.Name))
+		if !starts {
+			return
+		}
+		if below == "" {
+			field, path = f, append(slices.Clone(parents), f.Name)
+			found++
+		} else if s, isStruct := f.Type.(*iceberg.StructType); isStruct && below[0] == '.' {
+			for _, child := range s.FieldList {
+				visit(child, below[1:], append(slices.Clone(parents), f.Name))
 			}
 		}
 	}
-	walk(schema.Fields(), strings.ToLower(column), nil)
+	column = strings.ToLower(column)
+	for i := range schema.NumFields() { // Fields would copy them all to the heap
+		visit(schema.Field(i), column, nil)
+	}
 	return field, path, found == 1
 }
 
