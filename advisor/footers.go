@@ -16,6 +16,9 @@ import (
 // A rehearsal replays few queries of a shape, and their literals may happen to be easy or hard. The model of Trino, on the
 // footers of the real files, says how those queries compare with all of the shape's. The prediction is corrected by both.
 
+// tellingScans is how many replays must read a small part of a table to count as much as the prediction.
+const tellingScans = 10
+
 // modelled is a scan with what it would read of the part as it is, and in the new layout.
 type modelled struct {
 	recommend.Scan
@@ -104,7 +107,7 @@ func (h *rehearsal) readFooters(ctx context.Context, w *recommend.Workload) ([]s
 
 // extend carries each shape's result over from the queries that were replayed to all of its queries.
 func (h *rehearsal) extend(scans []modelled) {
-	type sums struct{ before, after float64 }
+	type sums struct{ before, after, scans, reaching float64 }
 	replayed, all := map[string]sums{}, map[string]sums{}
 	for _, s := range scans {
 		side := all
@@ -112,7 +115,8 @@ func (h *rehearsal) extend(scans []modelled) {
 			side = replayed
 		}
 		sum := side[s.Fingerprint]
-		side[s.Fingerprint] = sums{sum.before + s.Count*s.before.Reported, sum.after + s.Count*s.after.Reported}
+		side[s.Fingerprint] = sums{sum.before + s.Count*s.before.Reported, sum.after + s.Count*s.after.Reported,
+			sum.scans + 1, sum.reaching + min(s.before.Reported, 1)}
 	}
 	optimism := cmp.Or(layoutActionOf(h.advice).Optimism, 1)
 	for shape, trial := range h.trials {
@@ -133,6 +137,12 @@ func (h *rehearsal) extend(scans []modelled) {
 		if ofReplayed > 0 {
 			scale = min(max(measured/ofReplayed, 0.5), 2)
 		}
-		trial.Expected = new(1 - max(0, measured+scale*(ofAll-ofReplayed)))
+		expected := 1 - max(0, measured+scale*(ofAll-ofReplayed))
+		if e, n := effectOn(h.advice, shape), replayed[shape].reaching; e != nil {
+			// A small part of the table is read by few of the replays, whereas the prediction rests on all the shape's scans.
+			weight := n / (n + tellingScans*(1-n/replayed[shape].scans))
+			expected = weight*expected + (1-weight)*e.Reduction
+		}
+		trial.Expected = &expected
 	}
 }

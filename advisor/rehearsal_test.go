@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"math"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -100,6 +101,22 @@ func TestARehearsalOfUnusualQueriesCorrectsTheShapeInProportion(t *testing.T) {
 	trial := h.add("f", recommend.Reading{Bytes: 100}, recommend.Reading{Bytes: 60})
 	h.extend([]modelled{scan("q", 50), scan("", 50), scan("", 5), scan("", 5)})
 	if math.Abs(*trial.Expected-0.76) > 1e-9 {
+		t.Errorf("the shape is expected to save %g", *trial.Expected)
+	}
+}
+
+func TestAPartThatFewScansReadHardlyMovesThePrediction(t *testing.T) {
+	advice := &recommend.Recommendation{Evidence: recommend.Evidence{Shapes: []recommend.ShapeEffect{{Fingerprint: "f", Reduction: 0.9}}}}
+	h := &rehearsal{advice: advice, trials: map[string]*recommend.ShapeTrial{}}
+	scans := slices.Repeat([]modelled{{Scan: recommend.Scan{Fingerprint: "f", Count: 1}}}, 40)
+	for i := range 12 {
+		scans[i].queryID = "q"
+	}
+	// One query reads the part. It is a heavy one, and Trino agrees with the model on it.
+	scans[0].before, scans[0].after = sim.Reading{Reported: 100}, sim.Reading{Reported: 50}
+	scans[12], scans[12].queryID = scans[0], ""
+	trial := h.add("f", recommend.Reading{Bytes: 100}, recommend.Reading{Bytes: 50})
+	if h.extend(scans); *trial.Expected < 0.85 || *trial.Expected >= 0.9 {
 		t.Errorf("the shape is expected to save %g", *trial.Expected)
 	}
 }

@@ -133,7 +133,7 @@ func (s *study) reader() sim.Reader {
 func (s *study) final(ctx context.Context, o *sim.Outcome) (_ *sim.Outcome, err error) {
 	var trial *sim.Trial
 	if float64(o.Layout.FileSize) >= s.reader().SmallFile {
-		if trial, err = s.survey.Try(ctx, s.sess, s.Workload, o.Layout); err != nil {
+		if trial, err = s.survey.Try(ctx, s.sess, s.Workload, o.Layout, s.sim.PresentOrder().ColumnNames()); err != nil {
 			return nil, err
 		}
 	}

@@ -3,6 +3,7 @@ package rehearse
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -94,8 +95,7 @@ func thin(files []lake.File, size, maxBytes int64) (kept []lake.File) {
 // for byte, unless it has deleted rows, an earlier spec or perhaps no field ids. Then its live rows are written again,
 // in the same order and in row groups as large; rewritten counts those files.
 func (p *Part) Copy(ctx context.Context, sess *duck.Session, scratch *lake.Table) (files []iceberg.DataFile, rewritten int, err error) {
-	alike := p.Table.Metadata.CurrentSchema().Equals(scratch.Metadata.CurrentSchema()) && p.Table.Property(nameMapping) == ""
-	spec := p.Table.Metadata.PartitionSpec()
+	alike, spec := p.isAlike(scratch), p.Table.Metadata.PartitionSpec()
 	for _, f := range p.Files.Data {
 		if alike && int(f.SpecID()) == spec.ID() && len(p.Files.DeletesFor(f)) == 0 {
 			copied, err := p.copyFile(ctx, f, scratch)
@@ -119,7 +119,19 @@ func (p *Part) Copy(ctx context.Context, sess *duck.Session, scratch *lake.Table
 	return files, rewritten, nil
 }
 
-const nameMapping = "schema.name-mapping.default"
+// isAlike reports whether the table's files would read the same in the scratch table.
+func (p *Part) isAlike(scratch *lake.Table) bool {
+	return p.Table.Metadata.CurrentSchema().Equals(scratch.Metadata.CurrentSchema()) && p.Table.Property("schema.name-mapping.default") == ""
+}
+
+// partitionIn returns the partition of a file of the current spec, by the field ids of the scratch table's.
+func (p *Part) partitionIn(scratch *lake.Table, f lake.File) map[int]any {
+	from, to, values := p.Table.Metadata.PartitionSpec(), scratch.Metadata.PartitionSpec(), map[int]any{}
+	for i := range min(from.NumFields(), to.NumFields()) {
+		values[to.Field(i).FieldID] = f.Partition()[from.Field(i).FieldID]
+	}
+	return values
+}
 
 func rowBytes(files []lake.File) float64 {
 	var count int64
@@ -147,11 +159,8 @@ func (p *Part) copyFile(ctx context.Context, f lake.File, scratch *lake.Table) (
 	if err := out.Close(); err != nil {
 		return nil, err
 	}
-	from, to, values := p.Table.Metadata.PartitionSpec(), scratch.Metadata.PartitionSpec(), map[int]any{}
-	for i := range min(from.NumFields(), to.NumFields()) {
-		values[to.Field(i).FieldID] = f.Partition()[from.Field(i).FieldID]
-	}
-	b, err := iceberg.NewDataFileBuilder(to, iceberg.EntryContentData, path, f.FileFormat(), values, nil, nil, f.Count(), f.FileSizeBytes())
+	b, err := iceberg.NewDataFileBuilder(scratch.Metadata.PartitionSpec(), iceberg.EntryContentData, path, f.FileFormat(),
+		p.partitionIn(scratch, f), nil, nil, f.Count(), f.FileSizeBytes())
 	if err != nil {
 		return nil, err
 	}
@@ -176,6 +185,9 @@ func (p *Part) LayOut(ctx context.Context, sess *duck.Session, l layout.Layout, 
 }
 
 func (p *Part) layOut(ctx context.Context, sess *duck.Session, l layout.Layout, partition []lake.File, scratch *lake.Table) ([]iceberg.DataFile, error) {
+	partition = slices.SortedFunc(slices.Values(partition), func(a, b lake.File) int {
+		return cmp.Or(cmp.Compare(a.Sequence, b.Sequence), cmp.Compare(a.FilePath(), b.FilePath()))
+	})
 	rel, err := rows.Read(ctx, sess, p.Table, p.Files, partition, rows.ReadOptions{})
 	if err != nil {
 		return nil, err
@@ -196,7 +208,14 @@ func (p *Part) layOut(ctx context.Context, sess *duck.Session, l layout.Layout, 
 			o.ColumnOrder = append(o.ColumnOrder, f.ID)
 		}
 	}
-	written, err := rows.Write(ctx, sess, scratch, rel.SQL, o)
+	if p.isAlike(scratch) && int(partition[0].SpecID()) == p.Table.Metadata.DefaultPartitionSpec() {
+		o.Partition = p.partitionIn(scratch, partition[0])
+	}
+	// The two writers differ in the order of rows that tie, and so in how well columns compress.
+	written, err := rows.Move(ctx, sess, scratch, rel, o)
+	if errors.Is(err, rows.ErrNeedsWrite) {
+		written, err = rows.Write(ctx, sess, scratch, rel.SQL, o)
+	}
 	if err != nil {
 		return nil, err
 	}

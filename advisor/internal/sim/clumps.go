@@ -83,13 +83,14 @@ func notePartition(files []file, rows float64) {
 	}
 }
 
-// chanceIn returns the chance that a row group of b holds any of t's rows, given how many it is expected to.
-func (s *Study) chanceIn(t *term, arr *arrangement, b *block, expected float64) float64 {
-	strewn := someOf(expected, t.rows)
+// chanceIn returns the chance that a row group of b holds a match. It is expected to hold so many of t's rows,
+// of which a share pass the rest of the filter.
+func (s *Study) chanceIn(t *term, arr *arrangement, b *block, expected, passing float64) float64 {
+	strewn := someOf(expected*passing, t.rows)
 	if !t.points || len(t.spans) > 1 || arr.pairs == nil || expected == 0 {
 		return strewn
 	}
 	inPartition := max(expected, b.partition.rows*t.share(s.axes[t.axis], b.partition.zones[t.axis]))
-	gathered, c := expected/inPartition*someOf(inPartition, t.rows), arr.pairs[t.axis].clumping()
+	gathered, c := expected/inPartition*someOf(inPartition*passing, t.rows), arr.pairs[t.axis].clumping()
 	return c*gathered + (1-c)*strewn
 }

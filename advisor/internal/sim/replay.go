@@ -232,8 +232,8 @@ var noTerm = term{rows: math.MaxFloat64}
 // the chance that a row group passes those, and the chance that it holds a matching row.
 func (s *Study) probe(q *query, arr *arrangement, b *block) (bytes, pass, match float64) {
 	rows := b.rows / b.groups
-	pass, held, matching := 1.0, 1.0, rows*q.residual
-	rarest := &noTerm
+	pass, held, matching := 1.0, 1.0, q.residual
+	rarest, rarestShare := &noTerm, 1.0
 	for i := range q.terms {
 		t := &q.terms[i]
 		a, z := s.axes[t.axis], b.zones[t.axis]
@@ -244,7 +244,7 @@ func (s *Study) probe(q *query, arr *arrangement, b *block) (bytes, pass, match 
 		chance := b.chance(t)
 		matching, held = matching*share, held*chance
 		if t.rows < rarest.rows {
-			rarest = t
+			rarest, rarestShare = t, share
 		}
 		if a.column < 0 {
 			continue
@@ -255,7 +255,7 @@ func (s *Study) probe(q *query, arr *arrangement, b *block) (bytes, pass, match 
 			continue
 		}
 		before := pass
-		present, values := chance*s.chanceIn(t, arr, b, rows*share), a.distinctIn(z, rows)
+		present, values := chance*s.chanceIn(t, arr, b, rows*share, 1), a.distinctIn(z, rows)
 		if bloom {
 			bytes += pass * b.groups * bloomSize(values)
 			pass *= min(1, present+bloomMisses*float64(len(t.spans)))
@@ -264,7 +264,7 @@ func (s *Study) probe(q *query, arr *arrangement, b *block) (bytes, pass, match 
 			pass = min(pass, before*present)
 		}
 	}
-	return bytes, pass, min(pass, held*s.chanceIn(rarest, arr, b, matching))
+	return bytes, pass, min(pass, held*s.chanceIn(rarest, arr, b, rows*rarestShare, matching/max(rarestShare, 1e-300)))
 }
 
 // someOf is the chance that a row group holds any of a table's matching rows, given how many of them it is expected to.

@@ -131,3 +131,21 @@ func TestALookupFindsItsRowsTogetherWhereTheOrderGathersThem(t *testing.T) {
 		t.Errorf("%.1f row groups are read if y follows from x, and %.1f if not", gathered, strewn)
 	}
 }
+
+func TestASecondFilterThinsOutALookupsRowsAndNotItsRowGroups(t *testing.T) {
+	table := testTable()
+	lookup := testQuery("x", predicate.Eq, 5000, 0)
+	both := lookup
+	both.Filter = predicate.AllOf(lookup.Filter, testQuery("y", predicate.Lt, 2500, 0).Filter)
+	table.Columns = append(table.Columns, Column{ID: 3, Name: "wide", Now: Encoding{Width: 60}, Shuffled: Encoding{Width: 60}})
+	s := New(table, []Query{lookup, both}, Reader{MergeDistance: -1})
+	arr, err := s.arrange(layout.Layout{Kind: layout.Linear, Columns: []layout.Column{{Name: "x"}},
+		FileSize: testSizes.File, RowGroupSize: testSizes.RowGroup}, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The value has some 800 rows, so a quarter of them is still a match.
+	if alone, with := s.replay(s.queries[0], arr).bytes, s.replay(s.queries[1], arr).bytes; with < 0.95*alone {
+		t.Errorf("%.0f bytes are read by the lookup alone, and %.0f with the second filter", alone, with)
+	}
+}

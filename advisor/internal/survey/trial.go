@@ -13,6 +13,7 @@ import (
 	"github.com/sastrugi/sastrugi/advisor/internal/sim"
 	"github.com/sastrugi/sastrugi/internal/duck"
 	"github.com/sastrugi/sastrugi/internal/layout"
+	"github.com/sastrugi/sastrugi/internal/sqlquote"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/recommend"
 	"github.com/sastrugi/sastrugi/lake/rows"
@@ -90,7 +91,8 @@ func skipIfTooLarge(err error) error {
 }
 
 // Try writes a part of the surveyed table in the layout l. It returns nil if that cannot be done within the bounds.
-func (s *Survey) Try(ctx context.Context, sess *duck.Session, w *recommend.Workload, l layout.Layout) (*sim.Trial, error) {
+// A rewrite leaves rows that tie in their present order, which is by the columns in present.
+func (s *Survey) Try(ctx context.Context, sess *duck.Session, w *recommend.Workload, l layout.Layout, present []string) (*sim.Trial, error) {
 	columns := s.trialColumns()
 	schema := iceberg.NewSchema(0, columns.fields...)
 	if _, lacking := l.Bind(schema); lacking != nil || len(columns.fields) == 0 {
@@ -113,6 +115,11 @@ func (s *Survey) Try(ctx context.Context, sess *duck.Session, w *recommend.Workl
 		return nil, skipIfTooLarge(err)
 	}
 	o := rows.WriteOptions{OrderBy: keys.Terms(layout.DuckDB), RowGroupSize: l.RowGroupSize}
+	for _, name := range present {
+		if slices.Contains(columns.names, name) {
+			o.OrderBy = append(o.OrderBy, sqlquote.Ident(name))
+		}
+	}
 	whole := float64(rel.Rows) > 0.8*s.largest.rows
 	if whole { // with fewer rows, a tree's leaves would be far smaller than its real row groups
 		o.Cut = keys.Cut(layout.DuckDB)
