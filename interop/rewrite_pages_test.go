@@ -28,8 +28,10 @@ func TestSparkSkipsPagesByOurIndexes(t *testing.T) {
 	columns := "id long, noise string, odd double, zero float, m map<string,long>"
 	values := `id, sha256(id::VARCHAR) AS noise, if(id = 4321, 'nan', id::DOUBLE) AS odd, (id // 900 - 2) * -0.5::FLOAT AS zero,
 		map(['a', 'b'][:id % 3], [id, NULL][:id % 3]) AS m`
-	// There is no filter on zero: parquet-mr looks 0.0 up in a dictionary, where -0.0 does not match it.
-	filters := []string{"id BETWEEN 2999 AND 3500", "odd > 7000", "s IS NULL", "d20 IS NOT NULL", "d38 < 0"}
+	// parquet-mr looks 0.0 up in a dictionary, where -0.0 does not match it, whoever wrote the file. Only the indexes are on trial.
+	spark.Exec(t, "SET parquet.filter.dictionary.enabled = false")
+	defer spark.Exec(t, "RESET parquet.filter.dictionary.enabled")
+	filters := []string{"id BETWEEN 2999 AND 3500", "odd > 7000", "zero = 0", "s IS NULL", "d20 IS NOT NULL", "d38 < 0"}
 	for _, c := range rewriteColumns {
 		if c.typ == "uuid" { // that source cannot read them
 			continue
