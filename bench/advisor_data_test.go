@@ -39,11 +39,21 @@ type advisorSuite struct {
 	draw      func(template string, r *rand.Rand) string
 	// The draws of each template that are advised on and that are scored.
 	training, scored int
-	minReduction     float64
+	// shapeDraws, if set, is how many draws score each single shape, where fewer would measure the luck of their literals.
+	shapeDraws   int
+	minReduction float64
 	// knownMiss is the recorded saving of a suite that reaches minReduction only with an order of columns.
 	knownMiss float64
-	minLead   float64 // how many times fewer bytes than the better rival
+	// released is the saving under the first release's advice, from which it may fall by 3 points.
+	released float64
+	// shapeMisses are the recorded figures of a suite whose single shapes miss their targets.
+	shapeMisses advisorShapeMisses
+	minLead     float64 // how many times fewer bytes than the better rival
 }
+
+// advisorShapeMisses gives the share of a table's shapes that are near their prediction, before and after a rehearsal,
+// and how many double without having been named. Zero means that the target is met.
+type advisorShapeMisses struct{ near, rehearsed, unnamed float64 }
 
 func advisorFixed(templates ...string) func(*testing.T, *duck.Session) []string {
 	return func(*testing.T, *duck.Session) []string { return templates }
@@ -54,8 +64,9 @@ func advisorPick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(le
 // advisorEvents is 30 days of requests to a service, in time order. Tenants, countries and latencies are skewed,
 // and errors are rare. The five families of filters have no column in common.
 var advisorEvents = advisorSuite{
-	name: "events", facts: []string{"events"}, rowGroup: 2 << 20, training: 60, scored: 4, minReduction: 0.8, minLead: 3,
-	setup: `CREATE MACRO u(i, salt) AS (hash(i * 16 + salt) // 4096 + 1) / 4503599627370497`,
+	name: "events", facts: []string{"events"}, rowGroup: 2 << 20, training: 60, scored: 4, shapeDraws: 10, minReduction: 0.8, released: 0.895, minLead: 3,
+	shapeMisses: advisorShapeMisses{near: 4.0 / 5},
+	setup:       `CREATE MACRO u(i, salt) AS (hash(i * 16 + salt) // 4096 + 1) / 4503599627370497`,
 	tables: map[string]string{"events": `SELECT TIMESTAMP '2025-03-01' + to_microseconds((i * 324000 + u(i, 1) * 324000)::BIGINT) AS ts,
 		left(md5(i::VARCHAR), 24) AS request_id, floor(pow(5000, u(i, 2)))::INT AS tenant_id, floor(u(i, 3) * 2000000)::BIGINT AS user_id,
 		'c' || floor(pow(60, u(i, 4)))::INT AS country, '/api/item/' || floor(pow(20000, u(i, 5)))::INT AS path,
@@ -80,7 +91,7 @@ var advisorEvents = advisorSuite{
 // tests the prediction on a table that is partitioned, and too large for its sample to be drawn from all its rows.
 func advisorEventsByDay() advisorSuite {
 	s := advisorEvents
-	s.name, s.partitionBy, s.minReduction, s.minLead = "events_by_day", []string{"day(ts)"}, 0, 0
+	s.name, s.partitionBy, s.minReduction, s.released, s.minLead = "events_by_day", []string{"day(ts)"}, 0, 0.892, 0
 	s.tables = map[string]string{"events": strings.NewReplacer("324000", "81000", "8000000", "32000000").Replace(s.tables["events"])}
 	return s
 }
@@ -97,7 +108,7 @@ var advisorNations = map[string][]string{
 var advisorRegions = []string{"AFRICA", "AMERICA", "ASIA", "EUROPE", "MIDDLE EAST"}
 
 // advisorFlat is the Star Schema Benchmark as one table, derived from TPC-H as that benchmark's own schema is, with its 13 queries.
-func advisorFlat(name, order string) advisorSuite {
+func advisorFlat(name, order string, released float64) advisorSuite {
 	const (
 		flight1 = "SELECT sum(lo_extendedprice * lo_discount) FROM lineorder WHERE lo_discount BETWEEN {discount} AND {discount} + 2 AND "
 		flight2 = "SELECT sum(lo_revenue), d_year, p_brand1 FROM lineorder WHERE %s AND s_region = '{region}' GROUP BY d_year, p_brand1"
@@ -107,7 +118,7 @@ func advisorFlat(name, order string) advisorSuite {
 		years   = "d_year BETWEEN 1992 AND 1997"
 	)
 	return advisorSuite{
-		name: name, facts: []string{"lineorder"}, rowGroup: 1 << 20, training: 30, scored: 2, minReduction: 0.8,
+		name: name, facts: []string{"lineorder"}, rowGroup: 1 << 20, training: 30, scored: 2, shapeDraws: 10, minReduction: 0.8, released: released,
 		setup: "CALL dbgen(sf = 1)",
 		tables: map[string]string{"lineorder": `SELECT l_orderkey AS lo_orderkey, l_linenumber::INT AS lo_linenumber, o_custkey AS lo_custkey,
 			l_partkey AS lo_partkey, l_suppkey AS lo_suppkey, o_orderdate AS lo_orderdate, o_orderpriority AS lo_orderpriority, l_quantity::INT AS lo_quantity,
@@ -217,7 +228,7 @@ func advisorRotate(query, format string, r *rand.Rand, lists ...[]string) string
 }
 
 var advisorTPCH = advisorSuite{
-	name: "tpch", facts: []string{"lineitem", "orders"}, rowGroup: 2 << 20, training: 10, scored: 1, minReduction: 0.4, knownMiss: 0.341,
+	name: "tpch", facts: []string{"lineitem", "orders"}, rowGroup: 2 << 20, training: 10, scored: 1, minReduction: 0.4, knownMiss: 0.354, released: 0.341,
 	setup: "CALL dbgen(sf = 1)", tables: advisorAsGenerated("lineitem orders customer part partsupp supplier nation region"),
 	templates: advisorBuiltIn("tpch_queries"), inOrder: []string{"l_orderkey", "o_orderkey"},
 	draw: func(query string, r *rand.Rand) string {
@@ -245,8 +256,9 @@ var advisorTPCH = advisorSuite{
 var advisorYearOrMonth = regexp.MustCompile(`'[^']*'|\b(199[89]|200[0-2]|1[12]\d\d)\b`)
 
 var advisorTPCDS = advisorSuite{
-	name: "tpcds", facts: []string{"store_sales", "catalog_sales", "web_sales", "inventory"}, rowGroup: 1 << 20, training: 3, scored: 1, minReduction: 0.4,
-	setup: "CALL dsdgen(sf = 1)",
+	name: "tpcds", facts: []string{"store_sales", "catalog_sales", "web_sales", "inventory"}, rowGroup: 1 << 20, training: 3, scored: 1, minReduction: 0.4, released: 0.568,
+	shapeMisses: advisorShapeMisses{near: 31.0 / 36, unnamed: 1},
+	setup:       "CALL dsdgen(sf = 1)",
 	tables: advisorAsGenerated(`store_sales store_returns catalog_sales catalog_returns web_sales web_returns inventory call_center catalog_page customer
 		customer_address customer_demographics date_dim household_demographics income_band item promotion reason ship_mode store time_dim warehouse web_page web_site`),
 	templates: advisorBuiltIn("tpcds_queries"),

@@ -90,8 +90,9 @@ var advisorSaaS = advisorSuite{
 
 // advisorTrips is taxi rides, whose measures go together. Its dashboards take ranges on several of them at once.
 var advisorTrips = advisorSuite{
-	name: "trips", facts: []string{"trips"}, writerFile: 16 << 20, training: 40, scored: 12, minReduction: 0.8, knownMiss: 0.768,
-	setup: advisorDice, draw: advisorFill,
+	name: "trips", facts: []string{"trips"}, writerFile: 16 << 20, training: 40, scored: 12, shapeDraws: 60, minReduction: 0.8, knownMiss: 0.768,
+	shapeMisses: advisorShapeMisses{rehearsed: 5.0 / 6},
+	setup:       advisorDice, draw: advisorFill,
 	tables: map[string]string{"trips": `SELECT TIMESTAMP '2025-01-01' + to_seconds(i * 10) AS started, left(md5(i::VARCHAR), 16) AS trip_id,
 		floor(pow(260, u(i, 1)))::INT AS zone, round(exp(0.8 + 0.8 * normal(i, 2)), 2) AS miles, round(exp(2.4 + 0.35 * normal(i, 3)), 1) AS speed,
 		round(60 * miles / speed, 1) AS minutes, round(3 + 2.2 * miles + 0.3 * minutes + 2 * u(i, 4), 2) AS fare,

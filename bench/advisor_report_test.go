@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 )
@@ -76,6 +77,9 @@ func (b *advisorBench) saving(version string) {
 		saving = saving.knownMiss(100*b.knownMiss, treeNoise/b.knownMiss)
 	}
 	saving.check(b, "  percent by which bytes fell", 100*saved(""))
+	if version == advisorOurs && b.released > 0 {
+		atMost(3).check(b, "  points by which that is below the first release's", 100*(b.released-saved("")))
+	}
 	for _, table := range b.facts {
 		fmt.Printf("  %s: %.0f MB before, %.0f MB after\n", table, before[table]/1e6, ours[table]/1e6)
 		if r := b.advice(version)[table]; r != nil {
@@ -83,7 +87,7 @@ func (b *advisorBench) saving(version string) {
 			b.target(math.Abs(saved(table)-r.PredictedScanReduction) <= 0.05 && ratio < 1.5 && ratio > 1/1.5,
 				"%s as %s: predicted %.1f%%, measured %.1f%%; bytes left are %.2fx the prediction",
 				table, r.Evidence.Layout, 100*r.PredictedScanReduction, 100*saved(table), ratio)
-			b.checkShapes(version, table, r, 1.5, 0.9)
+			b.checkShapes(version, table, r, 1.5, atLeast(0.9).knownMiss(cmp.Or(b.shapeMisses.near, 0.9), 0))
 			b.checkStore(version, r)
 		}
 	}

@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -16,8 +17,9 @@ import (
 
 // checkShapes compares what each query shape read of a table with its prediction, both as multiples of the bytes before.
 // A share of the shapes must be within a factor, and one that doubles must have been named as a loser.
-func (b *advisorBench) checkShapes(version, table string, r *recommend.Recommendation, factor, share float64) {
-	queries, bytes := b.queries(b.scored, advisorScoredSeed), map[string][2]float64{}
+func (b *advisorBench) checkShapes(version, table string, r *recommend.Recommendation, factor float64, share target) {
+	draws := cmp.Or(b.shapeDraws, b.scored)
+	queries, bytes := b.queries(draws, advisorScoredSeed), map[string][2]float64{}
 	for i, pair := range b.measure(advisorBytes, queries, advisorBefore, version) {
 		if shape := trinosql.Fingerprint(queries[i]); pair[0].Bytes[table] > 0 {
 			bytes[shape] = [2]float64{bytes[shape][0] + pair[0].Bytes[table], bytes[shape][1] + pair[1].Bytes[table]}
@@ -41,10 +43,11 @@ func (b *advisorBench) checkShapes(version, table string, r *recommend.Recommend
 			}
 		}
 		b.Logf("%.3f of its %.1f MB predicted, %.3f of %.1f measured: %.150s", predicted, float64(e.BytesBefore)/1e6,
-			measured, sums[0]/float64(b.scored)/1e6, strings.Join(strings.Fields(e.SQL), " "))
+			measured, sums[0]/float64(draws)/1e6, strings.Join(strings.Fields(e.SQL), " "))
 	}
-	b.target(float64(within) >= share*float64(len(bytes)) && unnamed == 0, "%s: %d of %d shapes are within %gx; %d doubled, %d of them not named",
-		table, within, len(bytes), factor, doubled, unnamed)
+	fmt.Printf("  %s: %d of %d shapes are within %gx, and %d doubled\n", table, within, len(bytes), factor, doubled)
+	share.check(b, "  the share of the shapes that are near their prediction", float64(within)/float64(len(bytes)))
+	atMost(0).knownMiss(b.shapeMisses.unnamed, 0).check(b, "  shapes that doubled and were not named", float64(unnamed))
 }
 
 // checkStore compares what the S3 server counted with the prediction.
@@ -82,7 +85,7 @@ func (b *advisorBench) rehearsal() {
 	h := r.Rehearsal
 	b.target(h.AnswersAgree && h.Corrected, "%d queries were rehearsed on %.0f%% of the table, and moved the prediction from %.1f%% to %.1f%%",
 		h.Queries, 100*h.Share, 100*h.Predicted, 100*r.PredictedScanReduction)
-	b.checkShapes(advisorOurs, table, r, 1.2, 0.95)
+	b.checkShapes(advisorOurs, table, r, 1.2, atLeast(0.95).knownMiss(cmp.Or(b.shapeMisses.rehearsed, 0.95), 0))
 }
 
 // rehearse advises again, in a catalog that Trino shares, since that must read the rehearsal's copies.

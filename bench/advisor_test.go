@@ -38,10 +38,10 @@ import (
 func TestBenchAdvisorEvents(t *testing.T)      { advisorRun(t, advisorEvents) }
 func TestBenchAdvisorEventsByDay(t *testing.T) { advisorRun(t, advisorEventsByDay()) }
 func TestBenchAdvisorFlatByTime(t *testing.T) {
-	advisorRun(t, advisorFlat("flat_by_time", "o_orderdate, l_orderkey, l_linenumber"))
+	advisorRun(t, advisorFlat("flat_by_time", "o_orderdate, l_orderkey, l_linenumber", 0.854))
 }
 func TestBenchAdvisorFlatAsGenerated(t *testing.T) {
-	advisorRun(t, advisorFlat("flat", "l_orderkey, l_linenumber"))
+	advisorRun(t, advisorFlat("flat", "l_orderkey, l_linenumber", 0.921))
 }
 func TestBenchAdvisorTPCH(t *testing.T)  { advisorRun(t, advisorTPCH) }
 func TestBenchAdvisorTPCDS(t *testing.T) { advisorRun(t, advisorTPCDS) }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -19,6 +18,7 @@ import (
 	"github.com/sastrugi/sastrugi/internal/testing/engines"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/rows"
+	"github.com/sastrugi/sastrugi/lake/storage"
 )
 
 // advisorReading is what Trino reported for one query.
@@ -76,11 +76,11 @@ func (b *advisorBench) analysed() advisorTables {
 			}
 			advisorMust(0, rel.Close())
 			var metadata map[string]json.RawMessage
-			advisorMust(0, json.Unmarshal(advisorMust(os.ReadFile(location)), &metadata))
+			advisorMust(0, json.Unmarshal(advisorMust(storage.ReadFile(ctx, storage.Local{}, location)), &metadata))
 			metadata["statistics"] = advisorMust(json.Marshal([]map[string]any{{"snapshot-id": head.SnapshotID, "statistics-path": location + ".stats",
 				"file-size-in-bytes": 0, "file-footer-size-in-bytes": 0, "blob-metadata": blobs}}))
 			tables[table] = strings.Replace(location, "/00001-", "/00002-", 1) // Trino takes no other form of name
-			advisorMust(0, os.WriteFile(tables[table], advisorMust(json.Marshal(metadata)), 0o644))
+			advisorMust(0, storage.WriteFile(ctx, storage.Local{}, tables[table], advisorMust(json.Marshal(metadata))))
 		}
 		return tables
 	})
