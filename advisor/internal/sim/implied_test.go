@@ -19,7 +19,9 @@ func TestASortByRegionConfinesACity(t *testing.T) {
 		}
 		table.Sample.Columns = []*layout.Vector{layout.NewVector(table.Sample.Columns[0].Field, xs), layout.NewVector(table.Sample.Columns[1].Field, ys)}
 		table.Columns[0].Shuffled.Dictionary = 0.1
-		s := New(table, []Query{testQuery("x", predicate.Eq, 450, 0)}, Reader{})
+		q := testQuery("x", predicate.Eq, 450, 0)
+		q.Filter = predicate.AnyOf(q.Filter, testQuery("x", predicate.Eq, 454, 0).Filter, testQuery("x", predicate.Eq, 458, 0).Filter)
+		s := New(table, []Query{q}, Reader{})
 		arr, err := s.arrange(layout.Layout{Kind: layout.Linear, Columns: []layout.Column{{Name: "y"}},
 			FileSize: testSizes.File, RowGroupSize: testSizes.RowGroup}, false)
 		if err != nil {
@@ -27,8 +29,8 @@ func TestASortByRegionConfinesACity(t *testing.T) {
 		}
 		return s.replay(s.queries[0], arr).groups
 	}
-	// The row groups of the city's own region hold it, and the one or two that it shares with its neighbours.
-	if n := groupsRead(func(city, _ int) int { return city % regions }); n > testGroups/regions+2 || n < 0.6*testGroups/regions {
+	// The row groups of the three cities' one region hold them, and the one or two that it shares with its neighbours.
+	if n := groupsRead(func(city, _ int) int { return city % regions }); n > testGroups/regions+2 || n < 0.9*testGroups/regions {
 		t.Errorf("%.1f of %d row groups are read if a city has one region", n, testGroups)
 	}
 	if n := groupsRead(func(_, row int) int { return row % regions }); n < 0.95*testGroups {
