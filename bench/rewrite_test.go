@@ -127,13 +127,15 @@ func rewriteCompare(t *testing.T, peer string, c rewriteCase, goal target, rewri
 	goal.check(t, c.name+", times the speed of "+peer, theirs.Seconds()/rewriteOurTimes[c.name].Seconds())
 }
 
+func sparkRewrite(t *testing.T, spark engines.SparkSession, c rewriteCase) func(*lake.Table) {
+	const call = "CALL %s.system.rewrite_data_files(table => '%s', %s, options => map('rewrite-all', 'true'))"
+	return func(tbl *lake.Table) { spark.Exec(t, fmt.Sprintf(call, tbl.Name.Catalog, tbl.Name, c.spark)) }
+}
+
 func TestBenchRewriteSpark(t *testing.T) {
 	for _, c := range rewriteCases {
 		t.Run(c.name, func(t *testing.T) {
-			spark := engines.Spark(t)
-			rewriteCompare(t, "Spark", c, c.target, func(tbl *lake.Table) {
-				spark.Exec(t, fmt.Sprintf("CALL %s.system.rewrite_data_files(table => '%s', %s, options => map('rewrite-all', 'true'))", tbl.Name.Catalog, tbl.Name, c.spark))
-			})
+			rewriteCompare(t, "Spark", c, c.target, sparkRewrite(t, engines.Spark(t), c))
 		})
 	}
 }

@@ -32,22 +32,40 @@ const storeLatency = 30 * time.Millisecond
 
 // zstdTargets gives each peer's targets, by the name of the case.
 var zstdTargets = map[string]map[string]target{
-	"COPY": {"merge": atMost(0.7), "sort": atMost(1.1)},
-	"S3":   {"merge": atMost(1.2), "sort": atMost(1.2)},
+	"Comet": {"merge": atLeast(2), "deletes": atLeast(1.2), "sort": atLeast(1.5), "zorder": atLeast(1.5)},
+	"Spark": {"merge": atLeast(3), "deletes": atLeast(3), "sort": atLeast(3), "zorder": atLeast(3)},
+	"COPY":  {"merge": atMost(0.7), "sort": atMost(1.1)},
+	"S3":    {"merge": atMost(1.2), "sort": atMost(1.2)},
 }
 
 // TestBenchRewriteZstd sets verified rewrites of zstd tables beside each peer. Its parts are named peer/shape/case.
 func TestBenchRewriteZstd(t *testing.T) {
+	known := map[string]float64{}
+	ours := func(t *testing.T, c rewriteCase) float64 {
+		key := rewriteShape + " " + c.name
+		if known[key] == 0 {
+			known[key] = medianSeconds(t, func() time.Duration {
+				took, _ := rewriteOurs(t, c, rewriteMemory)
+				return took
+			})
+		}
+		return known[key]
+	}
 	eachZstdCase(t, "COPY", "times the time of a bare COPY", func(t *testing.T, c rewriteCase) float64 {
-		ours := medianSeconds(t, func() time.Duration {
-			took, _ := rewriteOurs(t, c, rewriteMemory)
-			return took
-		})
-		return ours / medianSeconds(t, func() time.Duration { return bareCopy(t, c) })
+		return ours(t, c) / medianSeconds(t, func() time.Duration { return bareCopy(t, c) })
 	})
 	eachZstdCase(t, "S3", "times the time without latency", func(t *testing.T, c rewriteCase) float64 {
 		return onS3(t, c, storeLatency) / onS3(t, c, 0)
 	})
+	against := func(peer string, start func(testing.TB) engines.SparkSession) {
+		eachZstdCase(t, peer, "times the speed of "+peer, func(t *testing.T, c rewriteCase) float64 {
+			rewrite := sparkRewrite(t, start(t), c)
+			rewriteTimed(t, "warm-up", rewriteWarmUp, c, rewrite)
+			return medianSeconds(t, func() time.Duration { return rewriteTimed(t, peer, rewriteSize(t), c, rewrite) }) / ours(t, c)
+		})
+	}
+	against("Comet", engines.SparkWithComet)
+	against("Spark", engines.Spark)
 }
 
 func eachZstdCase(t *testing.T, peer, what string, ratio func(*testing.T, rewriteCase) float64) {

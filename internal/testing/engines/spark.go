@@ -80,7 +80,11 @@ func InstallSpark(t testing.TB) SparkInstall {
 // Spark starts Spark 4.1 with the catalogs LocalCatalog and S3Catalog, and stops Trino.
 func Spark(t testing.TB) SparkSession {
 	t.Helper()
-	install := InstallSpark(t)
+	return startSpark(t, InstallSpark(t))
+}
+
+func startSpark(t testing.TB, install SparkInstall) SparkSession {
+	t.Helper()
 	install.Conf["spark.local.dir"] = filepath.Join(serverDir("spark"), "scratch")
 	conf, err := json.Marshal(install.Conf)
 	must(t, err)
