@@ -27,9 +27,9 @@ func TestRehearsalOnTrino(t *testing.T) {
 		FROM (SELECT 1000 * x + y AS i, from_big_endian_64(xxhash64(to_big_endian_64(1000 * x + y))) AS h
 			FROM UNNEST(sequence(0, 339)) a(x), UNNEST(sequence(0, 999)) b(y))`)
 	var history strings.Builder
-	for i := range 30 {
-		fmt.Fprintf(&history, "SELECT count(DISTINCT id), sum(amount) FROM iceberg.%s.visits WHERE tenant = %d;\n", ns, 5+i*i/2)
-		fmt.Fprintf(&history, "SELECT max(id) FROM iceberg.%s.visits v WHERE v.tenant IN (%d, %d);\n", ns, 20+i, 200+5*i)
+	for i := range 90 { // with fewer, the few that are held out make a noisy prediction
+		fmt.Fprintf(&history, "SELECT count(DISTINCT id), sum(amount) FROM iceberg.%s.visits WHERE tenant = %d;\n", ns, 5+i*i/18)
+		fmt.Fprintf(&history, "SELECT max(id) FROM iceberg.%s.visits v WHERE v.tenant IN (%d, %d);\n", ns, 20+i/3, 200+5*i/3)
 	}
 	for range 2 {
 		fmt.Fprintf(&history, "SELECT %[1]s.visits.context.city, count(*) FROM iceberg.%[1]s.visits GROUP BY 1;\n", ns)
