@@ -67,11 +67,16 @@ func planningTime(t *testing.T, prepare func(), run func() error) (best time.Dur
 	return best
 }
 
-func TestBenchPlanning(t *testing.T) {
-	ctx, columns := t.Context(), "part int"
+func planningSchema() string {
+	columns := "part int"
 	for i := 2; i <= planningColumns; i++ {
 		columns += fmt.Sprintf(", c%d long", i)
 	}
+	return columns
+}
+
+func TestBenchPlanning(t *testing.T) {
+	ctx, columns := t.Context(), planningSchema()
 	var whole, incremental []time.Duration
 	for _, n := range []int{10_000, 100_000} {
 		l, db := laketest.New(t), statetest.New(t)

@@ -5,19 +5,13 @@ package bench
 import (
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/sastrugi/sastrugi/internal/duck"
 	"github.com/sastrugi/sastrugi/internal/testing/engines"
-	"github.com/sastrugi/sastrugi/internal/testing/laketest"
 	"github.com/sastrugi/sastrugi/internal/units"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/rows"
@@ -81,29 +75,11 @@ func rewriteCommand(t *testing.T, c rewriteCase, memory int64) func(*lake.Table)
 }
 
 func rewriteCommandWith(t *testing.T, settings string, c rewriteCase, memory int64) func(*lake.Table) int64 {
-	binary, config := engines.Binary(t), engines.Configure(t, settings).Config
+	run := commands(t, settings)
 	return func(tbl *lake.Table) int64 {
-		cmd := exec.Command(binary, append([]string{"--config", config, "optimize", tbl.Name.String(), "--memory", fmt.Sprint(memory)}, c.ours...)...)
-		cmd.Dir = filepath.Dir(config)
-		forgetPeakMemory(t)
-		if out, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
-		fmt.Printf("%-8s %-9s %6.1f s of CPU, %.1f of them in the kernel\n", c.name, "sastrugi",
-			(cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), cmd.ProcessState.SystemTime().Seconds())
-		peak := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
-		if runtime.GOOS != "darwin" {
-			peak *= 1024
-		}
-		return peak
-	}
-}
-
-// forgetPeakMemory lowers this process's peak to what it holds now. On Linux a child starts with its parent's peak.
-func forgetPeakMemory(t *testing.T) {
-	if runtime.GOOS == "linux" {
-		debug.FreeOSMemory()
-		rewriteMust(t, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0))
+		ran := run(append([]string{"optimize", tbl.Name.String(), "--memory", fmt.Sprint(memory)}, c.ours...)...)
+		fmt.Printf("%-8s %-9s %6.1f s of CPU, %.1f of them in the kernel\n", c.name, "sastrugi", ran.cpu.Seconds(), ran.kernel.Seconds())
+		return ran.peak
 	}
 }
 
@@ -183,28 +159,4 @@ func TestBenchRewriteMemory(t *testing.T) {
 	_, peak := rewriteOurs(t, rewriteCases[2], limit)
 	fmt.Printf("sort     peak resident memory %s, under a cap of %s\n", units.Bytes(peak), units.Bytes(limit))
 	atMost(1.25).check(t, "sort, peak memory as a multiple of the cap", float64(peak)/float64(limit))
-}
-
-// TestBenchRewriteLongRows merges and then sorts 600 MB of rows of 100 kB, under a cap of 512 MiB.
-func TestBenchRewriteLongRows(t *testing.T) {
-	const limit = 512 << 20
-	shared := engines.Shared(t, engines.LocalCatalog)
-	name := lake.Name{Catalog: shared.Name, Namespace: shared.Namespace(t), Table: "long_rows"}
-	def := lake.Definition{Schema: laketest.Schema(t, "id long, body string")}
-	tbl, err := rewriteLake(t, shared.Name, shared.URI, shared.Warehouse).Create(t.Context(), name, def)
-	rewriteMust(t, err)
-	sess, err := duck.Open(t.Context(), duck.Options{Memory: rewriteMemory})
-	rewriteMust(t, err)
-	for _, first := range []int{0, 3000} {
-		query := fmt.Sprintf("SELECT i * 7919 %% 6007 AS id, repeat(md5(i::VARCHAR), 3125) AS body FROM range(%d, %d) t(i)", first, first+3000)
-		files, err := rows.Write(t.Context(), sess, tbl, query, rows.WriteOptions{})
-		rewriteMust(t, err)
-		tbl, err = tbl.Commit(t.Context(), lake.Change{Add: files})
-		rewriteMust(t, err)
-	}
-	rewriteMust(t, sess.Close())
-	for _, c := range []rewriteCase{{name: "merge"}, {name: "sort", ours: []string{"--sort", "id"}}} {
-		peak := rewriteCommand(t, c, limit)(tbl)
-		atMost(1.25).check(t, c.name+", peak memory as a multiple of the cap", float64(peak)/limit)
-	}
 }

@@ -45,7 +45,7 @@ type Change struct {
 	// Restore adds files with the data sequence numbers that they carry.
 	Restore []File
 	Remove  []File
-	// RewriteManifests merges the small manifests, and orders their entries by partition.
+	// RewriteManifests merges small manifests, up to 50,000 entries of them, and orders those by partition.
 	RewriteManifests bool
 	// Repair corrects what the table's manifests say. It is for Sastrugi's own repair alone.
 	Repair *proof.Repair
@@ -144,7 +144,7 @@ func (r *commitRun) commit(ctx context.Context) (done *Table, err error) {
 			return false, lastErr
 		}
 
-		if last, err = r.prepare(ctx, now, attempts > 0); err != nil {
+		if last, err = r.prepare(ctx, now); err != nil {
 			return false, err
 		}
 		attempts++
@@ -174,14 +174,13 @@ func (r *commitRun) settle(now *Table, last *snapshotWriter) error {
 }
 
 // prepare validates the change against now, and writes the manifests of a snapshot on top of it.
-func (r *commitRun) prepare(ctx context.Context, now *Table, repeated bool) (*snapshotWriter, error) {
+func (r *commitRun) prepare(ctx context.Context, now *Table) (*snapshotWriter, error) {
 	if r.change.Check != nil {
 		if err := r.change.Check(ctx, now); err != nil {
 			return nil, err
 		}
 	}
 	w := newSnapshotWriter(r.memo.on(r.base), r.memo.on(now), r.change)
-	w.hurried = repeated && r.change.Operation == table.OpReplace
 	err := w.write(ctx)
 	if err == nil {
 		err = now.lake.Permit(ctx, now) // last, to leave a pause or a lost lease the shortest window

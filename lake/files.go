@@ -8,12 +8,17 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/sastrugi/sastrugi/internal/icebergavro"
 )
 
-// manifestReaders bounds the manifests read at once: enough to hide an object store's latency.
-const manifestReaders = 8
+const (
+	// manifestReaders bounds the manifests read at once: enough to hide an object store's latency.
+	manifestReaders = 8
+	// entriesInFlight bounds them further where they are large.
+	entriesInFlight = 200_000
+)
 
 // File is a data or delete file as a manifest lists it.
 type File struct {
@@ -100,10 +105,14 @@ func (t *Table) Entries(ctx context.Context, m iceberg.ManifestFile) ([]Entry, e
 	if spec == nil {
 		return nil, fmt.Errorf("%s: manifest %s has the unknown partition spec %d", t.Name, m.FilePath(), m.PartitionSpecID())
 	}
+	decode := icebergavro.ReadManifest
+	if t.memo != nil || icebergavro.IsLight(ctx) { // what a commit reads stays within it
+		decode = icebergavro.ReadLight
+	}
 	var raw []icebergavro.Entry
 	data, err := t.readFile(ctx, m.FilePath())
 	if err == nil {
-		raw, err = icebergavro.ReadManifest(m, data, *spec, t.SchemaFor(*spec))
+		raw, err = decode(m, data, *spec, t.SchemaFor(*spec))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: read manifest %s: %w", t.Name, m.FilePath(), err)
@@ -122,7 +131,18 @@ func (t *Table) Entries(ctx context.Context, m iceberg.ManifestFile) ([]Entry, e
 // EachManifest reads manifests in parallel and hands each one's entries to visit, one call at a time and
 // in no fixed order. It stops at the first error.
 func (t *Table) EachManifest(ctx context.Context, manifests []iceberg.ManifestFile, visit func(i int, entries []Entry)) error {
-	return readEach(ctx, manifests, t.recallEntries, visit)
+	room := semaphore.NewWeighted(entriesInFlight)
+	weight := func(m iceberg.ManifestFile) int64 { return min(int64(icebergavro.LiveFiles(m)), entriesInFlight) }
+	read := func(ctx context.Context, m iceberg.ManifestFile) ([]Entry, error) {
+		if err := room.Acquire(ctx, weight(m)); err != nil {
+			return nil, err
+		}
+		return t.recallEntries(ctx, m) // an error ends every wait for room
+	}
+	return readEach(ctx, manifests, read, func(i int, entries []Entry) {
+		defer room.Release(weight(manifests[i]))
+		visit(i, entries)
+	})
 }
 
 func readEach[In, Out any](ctx context.Context, items []In, read func(context.Context, In) (Out, error), visit func(int, Out)) error {

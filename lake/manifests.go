@@ -92,27 +92,41 @@ func (w *snapshotWriter) sharedVectors(ctx context.Context, current []iceberg.Ma
 }
 
 func (w *snapshotWriter) manifestTarget() int {
-	return max(1, w.now.Metadata.Properties().GetInt("commit.manifest.target-size-bytes", 8<<20))
+	return icebergavro.TargetSize(w.now.Metadata.Properties())
 }
 
-// dueForMerge picks the small manifests of each kind once there are as many as the table's properties allow.
-func (w *snapshotWriter) dueForMerge(manifests []iceberg.ManifestFile) []iceberg.ManifestFile {
+// dueForMerge picks small manifests of each kind once there are as many as the table's properties allow: neighbours in
+// the list, up to icebergavro.MaxMerged entries. A rewrite picks none, so that it costs what it changes.
+func (w *snapshotWriter) dueForMerge(manifests []iceberg.ManifestFile) (due []iceberg.ManifestFile) {
 	props := w.now.Metadata.Properties()
 	threshold := max(2, props.GetInt("commit.manifest.min-count-to-merge", 100))
 	if w.change.RewriteManifests {
 		threshold = 2
-	} else if w.hurried || !props.GetBool("commit.manifest-merge.enabled", true) {
+	} else if w.change.Operation == table.OpReplace || !props.GetBool("commit.manifest-merge.enabled", true) {
 		return nil
 	}
-	limit := int64(w.manifestTarget() / 2)
-	small := selectManifests(manifests, func(m iceberg.ManifestFile) bool { return m.Length() < limit })
-	counts := map[manifestKind]int{}
-	for _, m := range small {
-		counts[manifestKind{content: m.ManifestContent(), spec: m.PartitionSpecID()}]++
+	target := w.manifestTarget()
+	small := selectManifests(manifests, func(m iceberg.ManifestFile) bool { return icebergavro.IsSmall(m, target) })
+	kind := func(m iceberg.ManifestFile) manifestKind {
+		return manifestKind{content: m.ManifestContent(), spec: m.PartitionSpecID()}
 	}
-	return selectManifests(small, func(m iceberg.ManifestFile) bool {
-		return counts[manifestKind{content: m.ManifestContent(), spec: m.PartitionSpecID()}] >= threshold
-	})
+	byKind := map[manifestKind][]iceberg.ManifestFile{}
+	for _, m := range small {
+		byKind[kind(m)] = append(byKind[kind(m)], m)
+	}
+	room := icebergavro.MaxMerged
+	for _, first := range small {
+		alike := byKind[kind(first)]
+		delete(byKind, kind(first))
+		n, entries := 0, 0
+		for ; n < len(alike) && entries+icebergavro.LiveFiles(alike[n]) <= room; n++ {
+			entries += icebergavro.LiveFiles(alike[n])
+		}
+		if len(alike) >= threshold && n > 1 {
+			due, room = append(due, alike[:n]...), room-entries
+		}
+	}
+	return due
 }
 
 func (w *snapshotWriter) addedEntries() []Entry {

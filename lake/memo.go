@@ -26,6 +26,7 @@ type memo struct {
 	mu      sync.Mutex // manifests are read in parallel
 	entries map[listing][]Entry
 	stored  map[string][]byte // the bytes of manifests and lists, by path, which the proof decodes by itself
+	rolls   map[string]roll   // by the manifest's path
 }
 
 // listing is a manifest with what its entries inherit from a manifest list, which can differ between two lists.
@@ -52,7 +53,7 @@ func deleteFileOf(d File) deleteFile { return deleteFile{Key(d), d.Sequence} }
 
 func newMemo() *memo {
 	return &memo{targets: map[deleteFile]map[string]bool{}, unrelated: map[string]bool{}, entries: map[listing][]Entry{},
-		stored: map[string][]byte{}}
+		stored: map[string][]byte{}, rolls: map[string]roll{}}
 }
 
 // on returns a copy of t that reads manifests through the memo. Their entries are shared, and must not be changed.

@@ -23,7 +23,6 @@ type snapshotWriter struct {
 	parent    *table.Snapshot
 	id        int64
 	prefix    string // makes the names of this attempt's files unique
-	hurried   bool   // a rewrite that has lost a race leaves the optional merging of manifests to a later commit
 
 	unmarked map[string]bool // the keys of removed files that get no entry
 	written  []string

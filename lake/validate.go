@@ -1,6 +1,7 @@
 package lake
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -217,7 +218,11 @@ func (v *validation) checkDroppedDeletes(ctx context.Context) error {
 	if !v.change.dropsDeletes() {
 		return nil
 	}
-	live, err := v.now.FilesIn(ctx, v.current)
+	manifests, err := v.reachedByDropped(ctx)
+	if err != nil {
+		return err
+	}
+	live, err := v.now.FilesIn(ctx, manifests)
 	if err != nil {
 		return err
 	}
@@ -239,6 +244,24 @@ func (v *validation) checkDroppedDeletes(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// reachedByDropped returns the current manifests of deletes, and those of data that a dropped delete file may apply to.
+func (v *validation) reachedByDropped(ctx context.Context) ([]iceberg.ManifestFile, error) {
+	var names []string
+	for _, d := range v.change.Remove {
+		if IsGlobalDelete(d) {
+			return v.current, nil
+		} else if d.ContentType() != iceberg.EntryContentData {
+			names = append(names, cmp.Or(ReferencedFile(d), PartitionKey(d)))
+		}
+	}
+	data, err := v.now.mayList(ctx, selectManifests(v.current, listsData), names)
+	return append(data, slices.DeleteFunc(slices.Clone(v.current), listsData)...), err
+}
+
+func listsData(m iceberg.ManifestFile) bool {
+	return m.ManifestContent() == iceberg.ManifestContentData
 }
 
 // firstApplying returns one of the deletes and one of the removed data files that it applies to, or nils.

@@ -39,7 +39,7 @@ func (s *Service) Compact(ctx context.Context, name lake.Name) error {
 			return err
 		}
 	}
-	if len(w.Groups)+w.dangling == 0 && !mergesManifests(w.view, false) {
+	if len(w.Groups)+w.dangling == 0 && !mergesManifests(w.view.SpareManifests, false) {
 		return nil
 	}
 	return s.tidy(ctx, planArgs{Request: Request{Table: name}, Auto: true}, 0, &Result{})

@@ -3,6 +3,7 @@ package optimizer
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -15,7 +16,6 @@ import (
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/rows"
 	"github.com/sastrugi/sastrugi/optimizer/internal/activity"
-	"github.com/sastrugi/sastrugi/optimizer/internal/plan"
 	"github.com/sastrugi/sastrugi/optimizer/internal/survey"
 )
 
@@ -106,22 +106,26 @@ func (s *Service) Inspect(ctx context.Context, name lake.Name) (*TableDetail, er
 		}
 		in.rules.Target = in.goal.Layout.FileSize
 	}
-	view, err := s.reader.Read(ctx, t, nil)
+	sizes := newHistogram()
+	var unsupported error
+	firstUnsupported := math.MaxInt
+	census, err := s.reader.Census(ctx, t, in.goal, func(manifest int, data []lake.File) {
+		sizes.add(data)
+		if err := rows.Check(t, &lake.Files{Data: data}); err != nil && manifest < firstUnsupported {
+			unsupported, firstUnsupported = err, manifest
+		}
+	})
 	if err != nil {
 		return nil, err
 	}
-	deletes, err := survey.ReadDeletes(ctx, t, view.Files)
-	if err != nil {
-		return nil, err
-	}
-	d := &TableDetail{TableSummary: s.summarize(&review{work: &work{intent: in, view: view}}),
-		FileSizes: histogram(view.Files.Data), Deletes: countDeletes(view.Files.Deletes), History: history(t)}
-	d.Deletes.Dangling = len(deletes.Dangling())
-	if problem = cmp.Or(problem, rows.Check(t, view.Files)); problem != nil {
+	d := &TableDetail{TableSummary: s.summarize(&review{work: &work{intent: in, view: census.View}}),
+		FileSizes: sizes, Deletes: countDeletes(census.View.Files.Deletes), History: history(t)}
+	d.Deletes.Dangling = census.Dangling
+	if problem = cmp.Or(problem, unsupported, rows.Check(t, census.View.Files)); problem != nil {
 		d.Problem = problem.Error()
 	}
 	d.addDefinition(t)
-	d.addPartitions(survey.Describe(t, deletes, in.goal, true).Partitions, in.goal.Order())
+	d.addPartitions(census.Partitions)
 	return d, nil
 }
 
@@ -140,38 +144,32 @@ func (d *TableDetail) addDefinition(t *lake.Table) {
 	}
 }
 
-func (d *TableDetail) addPartitions(partitions []*plan.Partition, order plan.Order) {
+func (d *TableDetail) addPartitions(partitions []*survey.Tally) {
 	d.PartitionCount, d.Partitions = len(partitions), []PartitionDetail{}
 	for _, p := range partitions {
-		detail := PartitionDetail{Partition: p.Name, DataFiles: len(p.Files), DeleteFiles: p.DeleteFiles}
-		for _, f := range p.Files {
-			detail.Bytes, detail.Rows = detail.Bytes+f.Size, detail.Rows+f.Rows
-			if f.Size < plan.SmallBelow(d.TargetSize) {
-				detail.SmallFiles++
-			}
-			if order.Set && f.Ordered {
-				detail.BytesInLayout += f.Size
-			}
-		}
-		if order.Columns > 0 {
-			detail.Overlap = p.Overlap()
-		}
-		d.Partitions, d.BytesInLayout = append(d.Partitions, detail), d.BytesInLayout+detail.BytesInLayout
+		d.BytesInLayout += p.OrderedBytes
+		d.Partitions = append(d.Partitions, PartitionDetail{Partition: p.Name, Bytes: p.Bytes, Rows: p.Rows, DataFiles: p.Files,
+			SmallFiles: p.SmallFiles, DeleteFiles: p.Deletes, BytesInLayout: p.OrderedBytes, Overlap: p.Overlap})
 	}
 	slices.SortStableFunc(d.Partitions, func(a, b PartitionDetail) int { return b.SmallFiles + b.DeleteFiles - a.SmallFiles - a.DeleteFiles })
 	d.Partitions = d.Partitions[:min(len(d.Partitions), listedPartitions)]
 }
 
-func histogram(files []lake.File) []SizeBucket {
-	buckets := make([]SizeBucket, len(sizeLimits))
+type histogram []SizeBucket
+
+func newHistogram() histogram {
+	buckets := make(histogram, len(sizeLimits))
 	for i, limit := range sizeLimits {
 		buckets[i].Below = limit
 	}
+	return buckets
+}
+
+func (h histogram) add(files []lake.File) {
 	for _, f := range files {
-		b := &buckets[slices.IndexFunc(sizeLimits, func(limit int64) bool { return limit == 0 || f.FileSizeBytes() < limit })]
+		b := &h[slices.IndexFunc(sizeLimits, func(limit int64) bool { return limit == 0 || f.FileSizeBytes() < limit })]
 		b.Files, b.Bytes = b.Files+1, b.Bytes+f.FileSizeBytes()
 	}
-	return buckets
 }
 
 func countDeletes(files []lake.File) (c DeleteCounts) {

@@ -193,7 +193,8 @@ func (s *Service) startRound(ctx context.Context, job *queue.Job, t *lake.Table,
 	return queue.ErrAwaitChildren
 }
 
-// tidy drops the delete files that apply to nothing and merges small manifests, in one commit.
+// tidy drops the delete files that apply to nothing and merges small manifests. One commit merges only so many,
+// and that is all that a request for some partitions waits for.
 func (s *Service) tidy(ctx context.Context, args planArgs, job int64, result *Result) error {
 	t, err := s.lake.Load(ctx, args.Table)
 	if err != nil {
@@ -209,19 +210,25 @@ func (s *Service) tidy(ctx context.Context, args planArgs, job int64, result *Re
 		return err
 	}
 	change := lake.Change{
-		Operation: table.OpReplace, Remove: deletes.Dangling(), RewriteManifests: mergesManifests(view, !args.Auto),
+		Operation: table.OpReplace, Remove: deletes.Dangling(), RewriteManifests: mergesManifests(view.SpareManifests, !args.Auto),
 		Summary: summary(job, "tidy"),
 	}
-	if len(change.Remove) == 0 && !change.RewriteManifests {
-		return nil
+	for spare := view.SpareManifests; len(change.Remove) > 0 || change.RewriteManifests; {
+		if t, err = t.Commit(ctx, change); errors.Is(err, lake.ErrConflict) {
+			return nil // someone else is at it; the next job will see what is left
+		} else if err != nil {
+			return err
+		}
+		result.add(Result{Commits: 1, DeletesRemoved: int64(len(change.Remove))})
+		result.AfterSnapshot, result.ManifestsMerged = headID(t), change.RewriteManifests
+		manifests, err := t.Manifests(ctx, t.Head(""))
+		if err != nil {
+			return err
+		}
+		left := survey.SpareManifests(t, manifests)
+		more := change.RewriteManifests && args.Where.IsAny() && left < spare && mergesManifests(left, true)
+		change.Remove, change.RewriteManifests, spare = nil, more, left
 	}
-	if t, err = t.Commit(ctx, change); errors.Is(err, lake.ErrConflict) {
-		return nil // someone else is at it; the next job will see what is left
-	} else if err != nil {
-		return err
-	}
-	result.add(Result{Commits: 1, DeletesRemoved: int64(len(change.Remove))})
-	result.AfterSnapshot, result.ManifestsMerged = headID(t), change.RewriteManifests
 	return nil
 }
 

@@ -172,7 +172,7 @@ func (in intent) partitionFilter() predicate.Filter {
 	return in.goal.Where
 }
 
-// mergesManifests reports whether a view's manifests are worth a commit.
-func mergesManifests(view *survey.View, thorough bool) bool {
-	return view.SpareManifests >= spareManifestsAuto || thorough && view.SpareManifests >= spareManifestsAsked
+// mergesManifests reports whether saving so many manifests is worth a commit.
+func mergesManifests(spare int, thorough bool) bool {
+	return spare >= spareManifestsAuto || thorough && spare >= spareManifestsAsked
 }

@@ -85,7 +85,7 @@ func (s *Service) Preview(ctx context.Context, r Request) (*Preview, error) {
 func (s *Service) preview(ctx context.Context, w *work, memory int64) (*Preview, error) {
 	p := &Preview{
 		Table: w.table.Name, TargetSize: w.rules.Target, Bytes: w.Bytes(), Groups: []Group{}, Skipped: append([]Skip{}, w.Skipped...),
-		Layout: layoutText(w.goal.Layout), DanglingDeletes: w.dangling, MergeManifests: mergesManifests(w.view, w.rules.Thorough),
+		Layout: layoutText(w.goal.Layout), DanglingDeletes: w.dangling, MergeManifests: mergesManifests(w.view.SpareManifests, w.rules.Thorough),
 	}
 	for _, g := range w.Groups {
 		p.Groups = append(p.Groups, w.describe(g))

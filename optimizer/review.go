@@ -111,7 +111,7 @@ func (s *Service) review(ctx context.Context, t *lake.Table, mem *memory, all bo
 		return nil, err
 	}
 	mem.Settings = settings
-	r.tidy = r.dangling >= in.tuning.MinFiles || r.dangling > 0 && r.keys == nil || mergesManifests(r.view, false)
+	r.tidy = r.dangling >= in.tuning.MinFiles || r.dangling > 0 && r.keys == nil || mergesManifests(r.view.SpareManifests, false)
 	if in.tuning.Where != "" || len(mem.Undone) > 0 {
 		r.lookAgain(s.now().Add(units.Day)) // a condition may name the date, and an alert runs out
 	}

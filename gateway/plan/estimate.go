@@ -76,7 +76,7 @@ func (e *estimate) bytesOf(f *file) int64 {
 	if f.size < wholeFile {
 		return f.size
 	}
-	sizes := f.ColumnSizes()
+	sizes := f.columnSizes()
 	if len(sizes) == 0 {
 		return f.size
 	}

@@ -27,6 +27,8 @@ type file struct {
 	lake.File
 	at   int // its place in the inventory
 	size int64
+	// columnSizes is ColumnSizes, decoded once.
+	columnSizes func() map[int]int64
 }
 
 // inventories keeps an inventory for as long as the listing that it was made from is cached.
@@ -48,7 +50,7 @@ func newInventory(t *lake.Table, data []lake.File) *inventory {
 	v := &inventory{all: make([]*file, len(data)), byPath: make(map[string]*file, len(data))}
 	files, entries := make([]file, len(data)), make([]iceberg.DataFile, len(data))
 	for i, f := range data {
-		files[i], entries[i] = file{f, i, f.FileSizeBytes()}, f.DataFile
+		files[i], entries[i] = file{f, i, f.FileSizeBytes(), sync.OnceValue(f.ColumnSizes)}, f.DataFile
 		v.all[i], v.byPath[f.FilePath()] = &files[i], &files[i]
 	}
 	v.total.add(v.all...)

@@ -42,12 +42,13 @@ type job struct {
 // source is what a name in the query stands for. Table is nil unless it is a table that has opted in.
 type source struct {
 	*lake.Table
-	isTable bool
-	kinds   []Kind
-	listing *lake.Files // set, with files, by list
-	files   *inventory
-	rollups []rollup.Definition
-	pinned  bool
+	isTable  bool
+	kinds    []Kind
+	listing  *lake.Files // set, with files and unlisted, by list
+	files    *inventory
+	unlisted Amount // the files that no mention can match, by the manifest list
+	rollups  []rollup.Definition
+	pinned   bool
 }
 
 // mention is a place in the query that names a source. It has several scans if it is in a named query.
@@ -300,15 +301,35 @@ func (j *job) canPin(m *mention) bool {
 	return why == ""
 }
 
-func (j *job) list(ctx context.Context, t *source) (err error) {
+func (j *job) list(ctx context.Context, t *source) error {
 	if t.files != nil {
 		return ctx.Err()
 	}
-	if t.listing, err = j.files.Files(ctx, t.Table); err != nil {
+	large := j.CachedFiles
+	if j.explaining { // it is asked once, so reading all files would spare nothing later
+		large = 0
+	}
+	part, err := j.files.Part(ctx, t.Table, j.needs(t), large)
+	if err != nil {
 		return fmt.Errorf("list the files of %s: %w", t.Name, err)
 	}
+	t.listing, t.unlisted = part.Files, Amount{part.OtherFiles, part.OtherBytes}
 	t.files = j.inventories.of(t.Table, t.listing)
 	return nil
+}
+
+// needs returns a filter that passes every file of a source which the query may read. A rollup must see them all.
+func (j *job) needs(t *source) predicate.Filter {
+	if len(j.offers) > 0 {
+		return predicate.Filter{}
+	}
+	needs := predicate.Filter{Op: predicate.Or}
+	for _, m := range j.mentions {
+		if m.source == t {
+			needs.Args = append(needs.Args, trinoSees(predicate.Bind(m.filter, t.Metadata.CurrentSchema())))
+		}
+	}
+	return needs
 }
 
 // plan tries the rewrites from the one that saves most to the one that saves least.
@@ -359,7 +380,7 @@ func (j *job) finish() {
 
 // reads records the files that a mention is left with.
 func (j *job) reads(m *mention, files []*file) {
-	m.report.Total = m.files.total
+	m.report.Total = m.files.total.plus(m.unlisted)
 	m.report.Read.add(files...)
 	for i := 0; j.explaining && i < len(files); i++ {
 		j.Files = append(j.Files, files[i].FilePath())

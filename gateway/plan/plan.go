@@ -133,15 +133,23 @@ func (a *Amount) add(files ...*file) {
 	}
 }
 
+func (a *Amount) plus(b Amount) Amount { return Amount{a.Files + b.Files, a.Bytes + b.Bytes} }
+
 func (s *Scan) skip(reason string, files ...*file) {
-	if len(files) == 0 {
+	var amount Amount
+	amount.add(files...)
+	s.skipAmount(reason, amount)
+}
+
+func (s *Scan) skipAmount(reason string, amount Amount) {
+	if amount.Files == 0 {
 		return
 	}
 	i := slices.IndexFunc(s.Skipped, func(s Skipped) bool { return s.Reason == reason })
 	if i < 0 {
 		i, s.Skipped = len(s.Skipped), append(s.Skipped, Skipped{Reason: reason})
 	}
-	s.Skipped[i].add(files...)
+	s.Skipped[i].Amount = s.Skipped[i].plus(amount)
 }
 
 // Statement returns the text to send: SQL, with the original in a comment for the query log.

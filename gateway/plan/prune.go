@@ -35,6 +35,7 @@ func (j *job) prune(ctx context.Context, m *mention) error {
 	filter := predicate.Bind(m.filter, m.Metadata.CurrentSchema())
 	kept, pruned := m.files.matching(m.files.all, trinoSees(filter))
 	m.report.skip(byBounds, pruned...)
+	m.report.skipAmount(byBounds, m.unlisted)
 	if indexed {
 		kept = j.exclude(ctx, m, filter, kept)
 	}

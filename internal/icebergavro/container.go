@@ -67,6 +67,11 @@ func open(data []byte) (*container, error) {
 
 // each decodes the container's records one by one. Fields that T lacks are skipped.
 func each[T any](c *container, visit func(*T) error) error {
+	return eachEncoded(c, func(record *T, _ []byte) error { return visit(record) })
+}
+
+// eachEncoded is each that also gives a record's bytes, which last only for the call.
+func eachEncoded[T any](c *container, visit func(record *T, encoded []byte) error) error {
 	for rest := c.blocks; len(rest) > 0; {
 		var block struct {
 			Count int64    `avro:"count"`
@@ -87,10 +92,11 @@ func each[T any](c *container, visit func(*T) error) error {
 		}
 		for range block.Count {
 			var record T
+			from := records
 			if records, err = c.schema.Decode(records, &record, avro.SkipUnknown()); err != nil {
 				return err
 			}
-			if err := visit(&record); err != nil {
+			if err := visit(&record, from[:len(from)-len(records)]); err != nil {
 				return err
 			}
 		}

@@ -41,17 +41,26 @@ func newPartitionReader(stored []storedField, spec iceberg.PartitionSpec, schema
 	return reader, nil
 }
 
-func (r partitionReader) read(stored map[string]any) (map[int]any, error) {
-	values := make(map[int]any, len(r))
-	for _, field := range r {
+// read returns a value for each of the reader's fields.
+func (r partitionReader) read(stored map[string]any) ([]any, error) {
+	values := make([]any, len(r))
+	for i, field := range r {
 		plain := stored[field.stored.name]
 		value, ok := field.typed(plain)
 		if !ok {
 			return nil, fmt.Errorf("its partition value %s = %v is not of the type %s", field.Name, plain, field.Type)
 		}
-		values[field.ID] = value
+		values[i] = value
 	}
 	return values, nil
+}
+
+func (r partitionReader) byID(values []any) map[int]any {
+	byID := make(map[int]any, len(r))
+	for i := range r {
+		byID[r[i].ID] = values[i]
+	}
+	return byID
 }
 
 // explain adds the likely cause to the error of a manifest that cannot be decoded.

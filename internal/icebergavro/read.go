@@ -17,35 +17,49 @@ type Entry struct {
 }
 
 type entryRecord struct {
+	entryHead
+	File fileRecord `avro:"data_file"`
+}
+
+type entryHead struct {
 	Status       iceberg.ManifestEntryStatus `avro:"status"`
 	Snapshot     *int64                      `avro:"snapshot_id"`
 	Sequence     *int64                      `avro:"sequence_number"`
 	FileSequence *int64                      `avro:"file_sequence_number"`
-	File         fileRecord                  `avro:"data_file"`
 }
 
 type fileRecord struct {
+	fileHead
+	fileDetail
+}
+
+// fileHead is the small part of what a manifest says of a file.
+type fileHead struct {
 	Content       iceberg.ManifestEntryContent `avro:"content"`
 	Path          string                       `avro:"file_path"`
 	Format        string                       `avro:"file_format"`
 	Partition     map[string]any               `avro:"partition"`
 	Rows          int64                        `avro:"record_count"`
 	Size          int64                        `avro:"file_size_in_bytes"`
-	BlockSize     int64                        `avro:"block_size_in_bytes"`
-	ColumnSizes   *[]metric[int64]             `avro:"column_sizes"`
-	ValueCounts   *[]metric[int64]             `avro:"value_counts"`
-	NullCounts    *[]metric[int64]             `avro:"null_value_counts"`
-	NaNCounts     *[]metric[int64]             `avro:"nan_value_counts"`
-	LowerBounds   *[]metric[[]byte]            `avro:"lower_bounds"`
-	UpperBounds   *[]metric[[]byte]            `avro:"upper_bounds"`
 	Key           *[]byte                      `avro:"key_metadata"`
-	Splits        *[]int64                     `avro:"split_offsets"`
-	EqualityIDs   *[]int                       `avro:"equality_ids"`
 	SortOrder     *int                         `avro:"sort_order_id"`
 	FirstRowID    *int64                       `avro:"first_row_id"`
 	Referenced    *string                      `avro:"referenced_data_file"`
 	ContentOffset *int64                       `avro:"content_offset"`
 	ContentSize   *int64                       `avro:"content_size_in_bytes"`
+}
+
+// fileDetail is the rest, which grows with the file's columns.
+type fileDetail struct {
+	BlockSize   int64             `avro:"block_size_in_bytes"`
+	ColumnSizes *[]metric[int64]  `avro:"column_sizes"`
+	ValueCounts *[]metric[int64]  `avro:"value_counts"`
+	NullCounts  *[]metric[int64]  `avro:"null_value_counts"`
+	NaNCounts   *[]metric[int64]  `avro:"nan_value_counts"`
+	LowerBounds *[]metric[[]byte] `avro:"lower_bounds"`
+	UpperBounds *[]metric[[]byte] `avro:"upper_bounds"`
+	Splits      *[]int64          `avro:"split_offsets"`
+	EqualityIDs *[]int            `avro:"equality_ids"`
 }
 
 type metric[T any] struct {
@@ -56,42 +70,65 @@ type metric[T any] struct {
 // ReadManifest decodes the manifest that m describes. schema must have the source columns of spec.
 // Partition values leave out void fields, so a file of a spec that has no others is unpartitioned.
 func ReadManifest(m iceberg.ManifestFile, data []byte, spec iceberg.PartitionSpec, schema *iceberg.Schema) ([]Entry, error) {
+	r, err := newReading(m, data, spec, schema)
+	if err != nil {
+		return nil, err
+	}
+	return r.end(each(r.container, func(e *entryRecord) error {
+		return r.add(&e.entryHead, &e.File.fileHead, func(values []any) (iceberg.DataFile, error) {
+			return e.File.build(spec, r.partition.byID(values))
+		})
+	}))
+}
+
+// reading collects the entries of one manifest.
+type reading struct {
+	*container
+	manifest  iceberg.ManifestFile
+	data      []byte
+	partition partitionReader
+	nextRowID *int64
+	entries   []Entry
+}
+
+func newReading(m iceberg.ManifestFile, data []byte, spec iceberg.PartitionSpec, schema *iceberg.Schema) (*reading, error) {
 	c, err := open(data)
 	if err != nil {
 		return nil, err
 	}
 	partition, err := newPartitionReader(c.partition, spec, schema)
-	if err != nil {
-		return nil, err
+	return &reading{container: c, manifest: m, data: data, partition: partition, nextRowID: m.FirstRowID()}, err
+}
+
+// add checks a record, gives it the row id that it inherits, and has build make its file from its partition values.
+func (r *reading) add(e *entryHead, f *fileHead, build func(partition []any) (iceberg.DataFile, error)) error {
+	if err := checkEntry(e.Status, f.Content, f.Path); err != nil {
+		return err
 	}
-	var entries []Entry
-	nextRowID := m.FirstRowID()
-	err = each(c, func(r *entryRecord) error {
-		if err := checkEntry(r.Status, r.File.Content, r.File.Path); err != nil {
-			return err
-		}
-		if isData := r.File.Content == iceberg.EntryContentData; isData != (m.ManifestContent() == iceberg.ManifestContentData) {
-			return fmt.Errorf("it is listed as a manifest of %s, but holds %s", m.ManifestContent(), r.File.Path)
-		}
-		if nextRowID != nil && r.File.FirstRowID == nil && r.Status != iceberg.EntryStatusDELETED {
-			r.File.FirstRowID = new(*nextRowID)
-			*nextRowID += r.File.Rows
-		}
-		values, err := partition.read(r.File.Partition)
-		if err != nil {
-			return fmt.Errorf("%s: %w", r.File.Path, err)
-		}
-		file, err := r.File.build(spec, values)
-		if err != nil {
-			return fmt.Errorf("%s: %w", r.File.Path, err)
-		}
-		entries = append(entries, r.inherit(m, file))
-		return nil
-	})
-	if err != nil {
-		return nil, partition.explain(err)
+	if listed := r.manifest.ManifestContent(); (f.Content == iceberg.EntryContentData) != (listed == iceberg.ManifestContentData) {
+		return fmt.Errorf("it is listed as a manifest of %s, but holds %s", listed, f.Path)
 	}
-	return entries, checkWhole(m, data, len(entries))
+	if r.nextRowID != nil && f.FirstRowID == nil && e.Status != iceberg.EntryStatusDELETED {
+		f.FirstRowID = new(*r.nextRowID)
+		*r.nextRowID += f.Rows
+	}
+	values, err := r.partition.read(f.Partition)
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.Path, err)
+	}
+	file, err := build(values)
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.Path, err)
+	}
+	r.entries = append(r.entries, e.inherit(r.manifest, file))
+	return nil
+}
+
+func (r *reading) end(err error) ([]Entry, error) {
+	if err != nil {
+		return nil, r.partition.explain(err)
+	}
+	return r.entries, checkWhole(r.manifest, r.data, len(r.entries))
 }
 
 func checkEntry(status iceberg.ManifestEntryStatus, content iceberg.ManifestEntryContent, path string) error {
@@ -116,7 +153,7 @@ func checkWhole(m iceberg.ManifestFile, data []byte, entries int) error {
 	return nil
 }
 
-func (r *entryRecord) inherit(m iceberg.ManifestFile, file iceberg.DataFile) Entry {
+func (r *entryHead) inherit(m iceberg.ManifestFile, file iceberg.DataFile) Entry {
 	e := Entry{r.Status, m.SnapshotID(), orUnknown(r.Sequence), orUnknown(r.FileSequence), file}
 	if r.Snapshot != nil {
 		e.Snapshot = *r.Snapshot

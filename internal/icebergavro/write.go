@@ -76,8 +76,7 @@ func (w *Writer) header(spec iceberg.PartitionSpec, schema *iceberg.Schema) (map
 
 // Add writes an entry. One that is added or deleted is recorded as the work of the writer's snapshot.
 func (w *Writer) Add(e Entry) error {
-	r := entryRecord{Status: e.Status, Snapshot: &w.snapshot, Sequence: known(e.Sequence), FileSequence: known(e.FileSequence),
-		File: fileRecordOf(e.File)}
+	r := entryRecord{entryHead{e.Status, &w.snapshot, known(e.Sequence), known(e.FileSequence)}, fileRecordOf(e.File)}
 	if e.Status == iceberg.EntryStatusEXISTING {
 		r.Snapshot = &e.Snapshot
 	}
@@ -136,16 +135,19 @@ func known(sequence int64) *int64 {
 }
 
 func fileRecordOf(f iceberg.DataFile) fileRecord {
-	return fileRecord{
+	head := fileHead{
 		Content: f.ContentType(), Path: f.FilePath(), Format: string(f.FileFormat()), Partition: map[string]any{},
-		Rows: f.Count(), Size: f.FileSizeBytes(), BlockSize: v1BlockSize,
-		ColumnSizes: fromMap(f.ColumnSizes()), ValueCounts: fromMap(f.ValueCounts()),
-		NullCounts: fromMap(f.NullValueCounts()), NaNCounts: fromMap(f.NaNValueCounts()),
-		LowerBounds: fromMap(boundsOf(f.LowerBoundValues())), UpperBounds: fromMap(boundsOf(f.UpperBoundValues())),
-		Key: unlessNil(f.KeyMetadata()), Splits: unlessNil(f.SplitOffsets()), EqualityIDs: unlessNil(f.EqualityFieldIDs()),
+		Rows: f.Count(), Size: f.FileSizeBytes(), Key: unlessNil(f.KeyMetadata()),
 		SortOrder: f.SortOrderID(), FirstRowID: f.FirstRowID(), Referenced: f.ReferencedDataFile(),
 		ContentOffset: f.ContentOffset(), ContentSize: f.ContentSizeInBytes(),
 	}
+	return fileRecord{head, fileDetail{
+		BlockSize:   v1BlockSize,
+		ColumnSizes: fromMap(f.ColumnSizes()), ValueCounts: fromMap(f.ValueCounts()),
+		NullCounts: fromMap(f.NullValueCounts()), NaNCounts: fromMap(f.NaNValueCounts()),
+		LowerBounds: fromMap(boundsOf(f.LowerBoundValues())), UpperBounds: fromMap(boundsOf(f.UpperBoundValues())),
+		Splits: unlessNil(f.SplitOffsets()), EqualityIDs: unlessNil(f.EqualityFieldIDs()),
+	}}
 }
 
 func boundsOf(bounds map[int][]byte) map[int][]byte {

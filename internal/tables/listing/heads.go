@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/apache/iceberg-go"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/sastrugi/sastrugi/lake"
@@ -17,13 +18,15 @@ const readTimeout = 5 * time.Minute
 // Heads holds the live files of tables' current snapshots. It is safe for concurrent use.
 type Heads struct {
 	cache  *Cache[lake.Files]
+	parts  *lru.Cache[string, *Part]
 	flight singleflight.Group
 }
 
 // NewHeads returns a Heads that keeps about so many files in all.
 func NewHeads(files int) *Heads {
 	count := func(f *lake.Files) int { return len(f.Data) + len(f.Deletes) }
-	return &Heads{cache: NewCache(Live, count, files)}
+	parts, _ := lru.New[string, *Part](keptParts) // fails only for a size below 1
+	return &Heads{cache: NewCache(Live, count, files), parts: parts}
 }
 
 // Files returns the files of t's current snapshot. They are shared, and must not be changed.
@@ -33,26 +36,34 @@ func (h *Heads) Files(ctx context.Context, t *lake.Table) (*lake.Files, error) {
 	if head == nil {
 		return &lake.Files{}, nil
 	}
-	if last := h.cache.last(t.Name); last.isOf(t, head) {
+	if last := h.cache.last(t.Name); last.isOf(t, head) && !last.partial {
 		return filesOf(last), nil
 	}
-	reading := fmt.Sprint(t.Name, " ", head.SnapshotID, " ", head.ManifestList, " ", t.Metadata.CurrentSchema().ID)
-	outcome := h.flight.DoChan(reading, func() (any, error) {
+	l, err := h.read(ctx, t, headName(t), func(iceberg.ManifestFile) bool { return true })
+	if err != nil {
+		return nil, err
+	}
+	return filesOf(l), nil
+}
+
+func headName(t *lake.Table) string {
+	head := t.Head("")
+	return fmt.Sprint(t.Name, " ", head.SnapshotID, " ", head.ManifestList, " ", t.Metadata.CurrentSchema().ID)
+}
+
+// read returns a listing that has the wanted manifests. Callers who give one name must want the same.
+func (h *Heads) read(ctx context.Context, t *lake.Table, name string, wanted func(iceberg.ManifestFile) bool) (*Listing[lake.Files], error) {
+	outcome := h.flight.DoChan(name, func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), readTimeout)
 		defer cancel()
-		isNew := func(_ iceberg.ManifestFile, known *lake.Files) bool { return known == nil }
-		l, err := h.cache.Read(ctx, t, head, isNew, func(int, []lake.Entry) {})
-		if err != nil {
-			return nil, err
-		}
-		return filesOf(l), nil
+		isNew := func(m iceberg.ManifestFile, known *lake.Files) bool { return known == nil && wanted(m) }
+		return h.cache.Read(ctx, t, t.Head(""), isNew, func(int, []lake.Entry) {})
 	})
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	case o := <-outcome:
-		files, _ := o.Val.(*lake.Files)
-		return files, o.Err
+		return o.Val.(*Listing[lake.Files]), o.Err
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/sastrugi/sastrugi/internal/icebergavro"
 	"github.com/sastrugi/sastrugi/lake"
 )
 
@@ -46,6 +47,7 @@ type Listing[D any] struct {
 	manifestList string
 	schema       int // whose types the entries' partition values have
 	weight       int
+	partial      bool // a manifest has no digest
 
 	joining sync.Once // for Heads
 	joined  *lake.Files
@@ -83,7 +85,7 @@ func (c *Cache[D]) Read(ctx context.Context, t *lake.Table, s *table.Snapshot,
 			toRead, places = append(toRead, m), append(places, i)
 		}
 	}
-	err = t.EachManifest(ctx, toRead, func(n int, entries []lake.Entry) {
+	err = t.EachManifest(icebergavro.Light(ctx), toRead, func(n int, entries []lake.Entry) {
 		i := places[n]
 		if l.Digests[i] == nil {
 			l.Digests[i] = c.digest(entries)
@@ -136,6 +138,8 @@ func (c *Cache[D]) remember(name lake.Name, l *Listing[D]) {
 	for _, d := range l.Digests {
 		if d != nil {
 			l.weight += c.weigh(d)
+		} else {
+			l.partial = true
 		}
 	}
 	c.mu.Lock()

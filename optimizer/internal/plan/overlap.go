@@ -126,28 +126,44 @@ func stacksOf(files []*File, column int, moreKeys bool) (stacks [][]*File) {
 
 // depth returns how many of the runs hold a value of the column, on average over their whole range.
 func depth(runs []run, column int) float64 {
+	spans := make([]Range, len(runs))
+	for i, r := range runs {
+		spans[i] = r.files[0].Ranges[column]
+		for _, f := range r.files[1:] {
+			spans[i] = spans[i].union(f.Ranges[column])
+		}
+	}
+	return depthOf(spans)
+}
+
+func depthOf(spans []Range) float64 {
 	var widths float64
 	whole := Range{math.Inf(1), math.Inf(-1)}
-	for _, r := range runs {
-		span := r.files[0].Ranges[column]
-		for _, f := range r.files[1:] {
-			span = span.union(f.Ranges[column])
-		}
+	for _, span := range spans {
 		widths, whole = widths+span.Hi-span.Lo, whole.union(span)
 	}
 	if d := widths / (whole.Hi - whole.Lo); !math.IsNaN(d) && !math.IsInf(d, 0) {
 		return d
 	}
-	return float64(len(runs))
+	return float64(len(spans))
 }
 
 func (r Range) union(o Range) Range { return Range{min(r.Lo, o.Lo), max(r.Hi, o.Hi)} }
 
-// Overlap returns how many of a partition's runs hold a value of the layout's first column, on average.
-func (p *Partition) Overlap() float64 {
-	files := make([]*File, len(p.Files))
-	for i := range files {
-		files[i] = &p.Files[i]
+// OverlapOf returns how many of a partition's runs hold a value of the layout's first column, on average.
+// It is given each file's Run, and its range on that column.
+func OverlapOf(runs []string, ranges []Range) float64 {
+	var spans []Range
+	places := map[string]int{}
+	for i, run := range runs {
+		if at, known := places[run]; known {
+			spans[at] = spans[at].union(ranges[i])
+			continue
+		}
+		if run != "" {
+			places[run] = len(spans)
+		}
+		spans = append(spans, ranges[i])
 	}
-	return max(1, depth(runsOf(files, nil), 0))
+	return max(1, depthOf(spans))
 }

@@ -4,12 +4,14 @@ package survey
 import (
 	"context"
 	"hash/fnv"
+	"maps"
 	"slices"
 	"sync"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/sastrugi/sastrugi/internal/icebergavro"
 	"github.com/sastrugi/sastrugi/internal/predicate"
 	"github.com/sastrugi/sastrugi/internal/tables/listing"
 	"github.com/sastrugi/sastrugi/lake"
@@ -107,24 +109,33 @@ func (r *Reader) ReadWhere(ctx context.Context, t *lake.Table, keys []string, wh
 	return r.read(ctx, t, t.Head(""), newSelection(t, keys, where))
 }
 
-func (r *Reader) read(ctx context.Context, t *lake.Table, s *table.Snapshot, sel selection) (*View, error) {
+func (r *Reader) digests() *listing.Cache[digest] {
 	r.once.Do(func() { r.cache = listing.NewCache(digestOf, (*digest).weight, cacheWeight) })
+	return r.cache
+}
+
+func (r *Reader) read(ctx context.Context, t *lake.Table, s *table.Snapshot, sel selection) (*View, error) {
 	kept := map[int]*lake.Files{}
-	l, err := r.cache.Read(ctx, t, s, sel.needs, func(i int, entries []lake.Entry) {
+	l, err := r.digests().Read(ctx, t, s, sel.needs, func(i int, entries []lake.Entry) {
 		kept[i] = listing.Live(slices.DeleteFunc(entries, func(e lake.Entry) bool { return !sel.has(e.File) }))
 	})
 	if err != nil {
 		return nil, err
 	}
-	parts := make([]*lake.Files, len(l.Manifests))
-	for i, files := range kept {
-		parts[i] = files
-	}
-	v := &View{Files: listing.Join(parts), SpareManifests: spareManifests(t, l.Manifests), digests: l.Digests}
+	v := &View{Files: joinInOrder(kept), SpareManifests: SpareManifests(t, l.Manifests), digests: l.Digests}
 	if sel.cutsDeletes(v) {
 		return r.ReadAt(ctx, t, s, nil)
 	}
 	return v, nil
+}
+
+// joinInOrder joins the files of some manifests, which are given by their places in the list.
+func joinInOrder(byPlace map[int]*lake.Files) *lake.Files {
+	var parts []*lake.Files
+	for _, place := range slices.Sorted(maps.Keys(byPlace)) {
+		parts = append(parts, byPlace[place])
+	}
+	return listing.Join(parts)
 }
 
 // Totals counts the whole table, whichever partitions were read. It is not for a view from ReadWhere.
@@ -138,11 +149,12 @@ func (v *View) Totals(smallBelow int64) Totals {
 	return totals
 }
 
-func spareManifests(t *lake.Table, manifests []iceberg.ManifestFile) (spare int) {
-	small := int64(t.Metadata.Properties().GetInt("commit.manifest.target-size-bytes", 8<<20) / 2)
+// SpareManifests returns how many of a snapshot's manifests merging the small ones would save.
+func SpareManifests(t *lake.Table, manifests []iceberg.ManifestFile) (spare int) {
+	target := icebergavro.TargetSize(t.Metadata.Properties())
 	seen := map[[2]int32]bool{}
 	for _, m := range manifests {
-		if kind := [2]int32{int32(m.ManifestContent()), m.PartitionSpecID()}; m.Length() < small {
+		if kind := [2]int32{int32(m.ManifestContent()), m.PartitionSpecID()}; icebergavro.IsSmall(m, target) {
 			if seen[kind] {
 				spare++
 			}
