@@ -49,8 +49,7 @@ func planOne(t *testing.T, files int) float64 {
 	run := commands(t, engines.Config(t))
 	return medianSeconds(t, func() time.Duration {
 		ran := run("optimize", tbl.Name.String(), "--where", "part = 777", "--dry-run", "--json")
-		var p optimizer.Preview
-		if rewriteMust(t, json.Unmarshal(ran.output, &p)); p.Files != largePerPartition {
+		if p := planOf(t, ran); p.Files != largePerPartition {
 			t.Fatalf("planned %d files", p.Files)
 		}
 		return ran.took
@@ -169,7 +168,8 @@ func TestBenchMillionOrphans(t *testing.T) {
 		}
 		_, warmUp := largeTable(t, fewerFiles)
 		theirs(warmUp, fewerFiles)
-		peer := medianSeconds(t, func() time.Duration { return theirs(tbl, millionFiles) })
-		atLeast(4).check(t, "orphans with the sweep, times Spark's speed", peer/ours)
+		goal := atLeast(4)
+		speed := goal.medianFigure(t, func() float64 { return theirs(tbl, millionFiles).Seconds() / ours })
+		goal.check(t, "orphans with the sweep, times Spark's speed", speed)
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sastrugi/sastrugi/api"
 	"github.com/sastrugi/sastrugi/internal/duck"
 	"github.com/sastrugi/sastrugi/internal/testing/engines"
 	"github.com/sastrugi/sastrugi/internal/testing/laketest"
@@ -82,6 +83,12 @@ var estimatedTables = []struct {
 	}},
 }
 
+func planOf(t *testing.T, dryRun commandRun) *optimizer.Preview {
+	var reply api.OptimizeReply
+	rewriteMust(t, json.Unmarshal(dryRun.output, &reply))
+	return reply.Plan
+}
+
 // peakDisk returns the most bytes that a folder held, looked at every 20 ms while do ran.
 func peakDisk(dir string, do func()) (peak int64) {
 	stop, stopped := make(chan struct{}), make(chan struct{})
@@ -120,8 +127,7 @@ func TestBenchRewriteEstimates(t *testing.T) {
 				tbl, scratch := shape.make(t), t.TempDir()
 				run := commands(t, engines.Config(t)+fmt.Sprintf("optimizer:\n  temp_dir: %q\n", scratch))
 				args := append([]string{"optimize", tbl.Name.String(), "--memory", fmt.Sprint(estimatesCap)}, c.ours...)
-				var p optimizer.Preview
-				rewriteMust(t, json.Unmarshal(run(append(args, "--dry-run", "--json")...).output, &p))
+				p := planOf(t, run(append(args, "--dry-run", "--json")...))
 				var ran commandRun
 				used := peakDisk(scratch, func() { rewriteTimedOn(t, shape.name, tbl, c, func(*lake.Table) { ran = run(args...) }) })
 				now, err := tbl.Refresh(t.Context())

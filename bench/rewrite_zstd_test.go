@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -11,8 +10,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -51,47 +48,40 @@ func TestBenchRewriteZstd(t *testing.T) {
 		}
 		return known[key]
 	}
-	eachZstdCase(t, "COPY", "times the time of a bare COPY", func(t *testing.T, c rewriteCase) float64 {
-		return ours(t, c) / medianSeconds(t, func() time.Duration { return bareCopy(t, c) })
-	})
-	eachZstdCase(t, "S3", "times the time without latency", func(t *testing.T, c rewriteCase) float64 {
-		return onS3(t, c, storeLatency) / onS3(t, c, 0)
+	eachZstdCase(t, "COPY", "times the time of a bare COPY", func(t *testing.T, c rewriteCase, goal target) float64 {
+		own := ours(t, c)
+		return goal.medianFigure(t, func() float64 { return own / bareCopy(t, c).Seconds() })
 	})
 	against := func(peer string, start func(testing.TB) engines.SparkSession) {
-		eachZstdCase(t, peer, "times the speed of "+peer, func(t *testing.T, c rewriteCase) float64 {
-			rewrite := sparkRewrite(t, start(t), c)
+		eachZstdCase(t, peer, "times the speed of "+peer, func(t *testing.T, c rewriteCase, goal target) float64 {
+			own, rewrite := ours(t, c), sparkRewrite(t, start(t), c)
 			rewriteTimed(t, "warm-up", rewriteWarmUp, c, rewrite)
-			return medianSeconds(t, func() time.Duration { return rewriteTimed(t, peer, rewriteSize(t), c, rewrite) }) / ours(t, c)
+			return goal.medianFigure(t, func() float64 { return rewriteTimed(t, peer, rewriteSize(t), c, rewrite).Seconds() / own })
 		})
 	}
 	against("Comet", engines.SparkWithComet)
+	uploaded := map[string][]iceberg.DataFile{}
+	shared := t
+	eachZstdCase(t, "S3", "times the time without latency", func(t *testing.T, c rewriteCase, goal target) float64 {
+		if uploaded[rewriteShape] == nil {
+			uploaded[rewriteShape] = uploadToS3(shared)
+		}
+		files := uploaded[rewriteShape]
+		return goal.medianFigure(t, func() float64 { return onS3(t, c, files, storeLatency).Seconds() / onS3(t, c, files, 0).Seconds() })
+	})
 	against("Spark", engines.Spark)
 }
 
-func eachZstdCase(t *testing.T, peer, what string, ratio func(*testing.T, rewriteCase) float64) {
+func eachZstdCase(t *testing.T, peer, what string, ratio func(*testing.T, rewriteCase, target) float64) {
 	defer func(codec, shape string) { rewriteCodec, rewriteShape = codec, shape }(rewriteCodec, rewriteShape)
 	for _, shape := range []string{"flat", "nested"} {
 		rewriteCodec, rewriteShape = "zstd", shape
 		for _, c := range rewriteCases {
 			if goal, ok := zstdTargets[peer][c.name]; ok {
-				t.Run(peer+"/"+shape+"/"+c.name, func(t *testing.T) { goal.check(t, shape+" "+c.name+", "+what, ratio(t, c)) })
+				t.Run(peer+"/"+shape+"/"+c.name, func(t *testing.T) { goal.check(t, shape+" "+c.name+", "+what, ratio(t, c, goal)) })
 			}
 		}
 	}
-}
-
-// medianSeconds makes $SASTRUGI_BENCH_RUNS runs, or three.
-func medianSeconds(t *testing.T, run func() time.Duration) float64 {
-	runs, err := strconv.Atoi(cmp.Or(os.Getenv("SASTRUGI_BENCH_RUNS"), "3"))
-	if err != nil || runs < 1 {
-		t.Fatalf("SASTRUGI_BENCH_RUNS is %q, and must be a number above 0", os.Getenv("SASTRUGI_BENCH_RUNS"))
-	}
-	times := make([]time.Duration, runs)
-	for i := range times {
-		times[i] = run()
-	}
-	slices.Sort(times)
-	return times[runs/2].Seconds()
 }
 
 // bareCopy times DuckDB writing the rows to one file, with no metadata and no verification.
@@ -119,10 +109,40 @@ func bareCopy(t *testing.T, c rewriteCase) time.Duration {
 	return took
 }
 
-// onS3 returns the command's time on a table on the S3 server, behind a proxy that holds back each request.
-func onS3(t *testing.T, c rewriteCase, latency time.Duration) float64 {
-	ctx, shared := t.Context(), engines.Shared(t, engines.S3Catalog)
-	endpoint := shared.Properties["s3.endpoint"]
+// s3Table makes an empty table on the S3 server.
+func s3Table(t *testing.T) *lake.Table {
+	shared := engines.Shared(t, engines.S3Catalog)
+	warehouse, err := stores.NewWarehouse(shared.Warehouse, shared.Properties)
+	rewriteMust(t, err)
+	catalog, err := jdbc.Open(jdbc.Options{Name: shared.Name, URI: shared.URI, Warehouse: shared.Warehouse, Store: stores.NewRouter(warehouse, nil)})
+	rewriteMust(t, err)
+	l := lake.New()
+	l.Add(shared.Name, catalog)
+	t.Cleanup(func() { l.Close() })
+	tbl, err := l.Create(t.Context(), lake.Name{Catalog: shared.Name, Namespace: shared.Namespace(t), Table: "events"}, rewriteDefinition(t))
+	rewriteMust(t, err)
+	return tbl
+}
+
+// uploadToS3 copies the cached files to the S3 server, where they stay until the test ends.
+func uploadToS3(t *testing.T) (files []iceberg.DataFile) {
+	tbl := s3Table(t)
+	for i, f := range rewriteData(t, rewriteSize(t)).Data {
+		data, err := storage.ReadFile(t.Context(), storage.Local{}, f.FilePath())
+		rewriteMust(t, err)
+		path := tbl.NewDataPath("", fmt.Sprintf("%06d.parquet", i))
+		rewriteMust(t, storage.WriteFile(t.Context(), tbl.Store, path, data))
+		entry, err := iceberg.NewDataFileBuilder(*iceberg.UnpartitionedSpec, iceberg.EntryContentData, path, iceberg.ParquetFile,
+			nil, nil, nil, f.Count(), f.FileSizeBytes())
+		rewriteMust(t, err)
+		files = append(files, entry.Build())
+	}
+	return files
+}
+
+// onS3 returns the command's time on a table of uploaded files, behind a proxy that holds back each request.
+func onS3(t *testing.T, c rewriteCase, files []iceberg.DataFile, latency time.Duration) time.Duration {
+	endpoint := engines.Shared(t, engines.S3Catalog).Properties["s3.endpoint"]
 	server, err := url.Parse(endpoint)
 	rewriteMust(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(server)
@@ -132,32 +152,8 @@ func onS3(t *testing.T, c rewriteCase, latency time.Duration) float64 {
 		proxy.ServeHTTP(w, r)
 	}))
 	defer front.Close()
-	run := rewriteCommandWith(t, strings.ReplaceAll(engines.Config(t, shared.Name), endpoint, front.URL), c, rewriteMemory)
-
-	warehouse, err := stores.NewWarehouse(shared.Warehouse, shared.Properties)
+	run := rewriteCommandWith(t, strings.ReplaceAll(engines.Config(t, engines.S3Catalog), endpoint, front.URL), c, rewriteMemory)
+	tbl, err := s3Table(t).Commit(t.Context(), lake.Change{Add: files})
 	rewriteMust(t, err)
-	store := stores.NewRouter(warehouse, nil)
-	catalog, err := jdbc.Open(jdbc.Options{Name: shared.Name, URI: shared.URI, Warehouse: shared.Warehouse, Store: store})
-	rewriteMust(t, err)
-	l := lake.New()
-	l.Add(shared.Name, catalog)
-	defer l.Close()
-	return medianSeconds(t, func() time.Duration {
-		tbl, err := l.Create(ctx, lake.Name{Catalog: shared.Name, Namespace: shared.Namespace(t), Table: "events"}, rewriteDefinition(t))
-		rewriteMust(t, err)
-		var change lake.Change
-		for i, f := range rewriteData(t, rewriteSize(t)).Data {
-			data, err := storage.ReadFile(ctx, storage.Local{}, f.FilePath())
-			rewriteMust(t, err)
-			path := tbl.NewDataPath("", fmt.Sprintf("%06d.parquet", i))
-			rewriteMust(t, storage.WriteFile(ctx, store, path, data))
-			entry, err := iceberg.NewDataFileBuilder(*iceberg.UnpartitionedSpec, iceberg.EntryContentData, path, iceberg.ParquetFile,
-				nil, nil, nil, f.Count(), f.FileSizeBytes())
-			rewriteMust(t, err)
-			change.Add = append(change.Add, entry.Build())
-		}
-		tbl, err = tbl.Commit(ctx, change)
-		rewriteMust(t, err)
-		return rewriteTimedOn(t, "S3+"+latency.String(), tbl, c, func(tbl *lake.Table) { run(tbl) })
-	})
+	return rewriteTimedOn(t, "S3+"+latency.String(), tbl, c, func(tbl *lake.Table) { run(tbl) })
 }

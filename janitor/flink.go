@@ -18,7 +18,7 @@ import (
 var flinkManifest = regexp.MustCompile(`^[0-9a-f]{32}-.*\.avro$`)
 
 // referFlinkPending protects the files of checkpoints that a stopped Flink job will commit when it is restored.
-func (s *Service) referFlinkPending(ctx context.Context, t *lake.Table, e *evidence, refer func(storage.Info)) error {
+func (s *Service) referFlinkPending(ctx context.Context, t *lake.Table, e *evidence) error {
 	props := &propertyReader{table: t}
 	since, candidates := s.now().Add(-props.restartWindow()), e.listed
 	if props.err != nil {
@@ -36,16 +36,16 @@ func (s *Service) referFlinkPending(ctx context.Context, t *lake.Table, e *evide
 	}
 	for key, f := range candidates {
 		stale := f.Modified.Unix() > 0 && f.Modified.Before(since)
-		if stale || e.referenced[key] || !flinkManifest.MatchString(storage.Base(key)) {
+		if stale || e.isReferenced(key) || !flinkManifest.MatchString(storage.Base(key)) {
 			continue
 		}
 		entries, err := readLooseManifest(ctx, t.Store, f.Path)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("read the pending Flink manifest %s: %w", f.Path, err)
 		}
-		refer(f)
+		e.refer(f)
 		for _, entry := range entries {
-			refer(storage.Info{Path: entry.Path})
+			e.refer(storage.Info{Path: entry.Path})
 		}
 	}
 	return nil

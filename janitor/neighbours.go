@@ -65,7 +65,7 @@ func (s *Service) foreignTerritory(ctx context.Context, t *lake.Table, e *eviden
 
 	var strays []storage.Info
 	for key, f := range e.listed {
-		if _, ok := trash.MetadataVersion(key); ok && !e.referenced[key] {
+		if _, ok := trash.MetadataVersion(key); ok && !e.isReferenced(key) {
 			strays = append(strays, f)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sastrugi/sastrugi/internal/bulk"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/storage"
 	"github.com/sastrugi/sastrugi/lake/trash"
@@ -16,24 +17,19 @@ import (
 // plausibleOrphans is how many orphans are believed whatever share of the table they are.
 const plausibleOrphans = 10
 
-// evidence is what an orphan search has seen. Files are by trash.Key.
-type evidence struct {
-	listed     map[string]storage.Info
-	referenced map[string]bool // by the table, or by a Flink job's pending commit
-	foreign    trash.Territory // the folders of other tables within this one's
-}
-
 // planOrphans returns the files to remove, or the reason to distrust the evidence. It is pure.
 func planOrphans(e evidence, before time.Time, maxShare float64) ([]storage.Info, error) {
 	unlisted := map[string]string{} // by base name
-	for key := range e.referenced {
-		if _, ok := e.listed[key]; !ok {
+	var suspects int
+	var suspectBytes, allBytes int64
+	for key, r := range e.referenced {
+		if _, listed := e.listed[key]; !listed && !r.seen {
 			unlisted[storage.Base(key)] = key
+		} else if !listed && !e.foreign.Holds(key) {
+			allBytes += r.size
 		}
 	}
 	orphans := map[string]storage.Info{}
-	var suspects int
-	var suspectBytes, allBytes int64
 	for key, f := range e.listed {
 		if e.foreign.Holds(key) {
 			continue
@@ -43,7 +39,7 @@ func planOrphans(e evidence, before time.Time, maxShare float64) ([]storage.Info
 		if !isMetadata {
 			allBytes += f.Size
 		}
-		if e.referenced[key] || f.Modified.Unix() <= 0 || !f.Modified.Before(before) {
+		if e.isReferenced(key) || f.Modified.Unix() <= 0 || !f.Modified.Before(before) {
 			continue
 		}
 		if twin, ok := unlisted[storage.Base(key)]; ok {
@@ -62,11 +58,15 @@ func planOrphans(e evidence, before time.Time, maxShare float64) ([]storage.Info
 
 func (s *Service) removeOrphans(ctx context.Context, t *lake.Table, req Request) (*Removal, error) {
 	before := s.now().Add(-req.OrphansOlderThan.Std())
-	e := evidence{referenced: map[string]bool{}}
-	var err error
-	// List first: whatever is committed during the listing is then seen to be referenced.
+	e := evidence{referenced: map[string]reference{}, manifests: map[string]bool{}, snapshots: map[int64]string{}}
+	// The table is read before the listing, so that only the few other files need be kept, and again after it:
+	// whatever is committed during the listing is then seen to be referenced.
+	err := e.reach(ctx, t)
+	if err != nil {
+		return nil, err
+	}
 	// A data folder outside the location is not searched, since tables that we cannot see may share it.
-	if e.listed, err = list(ctx, t, t.Metadata.Location()); err != nil {
+	if e.listed, err = list(bulk.Skipping(ctx, e.see), t, t.Metadata.Location()); err != nil {
 		return nil, err
 	}
 	if t, err = t.Refresh(ctx); err != nil {
@@ -85,22 +85,15 @@ func (s *Service) removeOrphans(ctx context.Context, t *lake.Table, req Request)
 }
 
 func (s *Service) gather(ctx context.Context, t *lake.Table, e *evidence) (err error) {
-	refer := func(f storage.Info) {
-		key := trash.Key(f.Path)
-		if listed := e.listed[key].Path; listed == key {
-			key = listed // one string serves both maps
-		}
-		e.referenced[key] = true
-	}
-	if err := t.Reach(ctx, refer); err != nil {
+	if err := e.reach(ctx, t); err != nil {
 		return err
 	}
 	held, err := s.trash.Held(ctx, t)
 	if err != nil {
 		return err
 	}
-	maps.DeleteFunc(e.listed, func(key string, _ storage.Info) bool { return held[key] && !e.referenced[key] })
-	if err := s.referFlinkPending(ctx, t, e, refer); err != nil {
+	maps.DeleteFunc(e.listed, func(key string, _ storage.Info) bool { return held[key] && !e.isReferenced(key) })
+	if err := s.referFlinkPending(ctx, t, e); err != nil {
 		return err
 	}
 	e.foreign, err = s.foreignTerritory(ctx, t, e)
@@ -137,12 +130,16 @@ func (s *Service) removeOldMetadata(ctx context.Context, t *lake.Table, req Requ
 	return result, err
 }
 
-// list returns the files below a folder, by trash.Key, but for those that are not a table's to remove.
+// list returns the files below a folder, by trash.Key, but for those that are not a table's to remove,
+// and those that the context calls known.
 func list(ctx context.Context, t *lake.Table, dir string) (map[string]storage.Info, error) {
-	listed, root := map[string]storage.Info{}, trash.Key(dir)
+	listed, root, known := map[string]storage.Info{}, trash.Key(dir), bulk.Known(ctx)
 	for f, err := range t.Store.List(ctx, dir) {
 		if err != nil {
 			return nil, fmt.Errorf("list %s: %w", dir, err)
+		}
+		if known(f.Path) {
+			continue
 		}
 		if key := trash.Key(f.Path); !isHidden(strings.TrimPrefix(key, root)) {
 			listed[key] = f

@@ -39,12 +39,14 @@ func TestPlanOrphans(t *testing.T) {
 		{"implausible", []string{"s3://b/t/f"}, append([]string{"s3://b/t/f"}, many...), nil, old, "implausible"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			e := evidence{listed: map[string]storage.Info{}, referenced: map[string]bool{}}
+			e := evidence{listed: map[string]storage.Info{}, referenced: map[string]reference{}}
 			for _, path := range c.referenced {
-				e.referenced[trash.Key(path)] = true
+				e.refer(storage.Info{Path: path, Size: 1})
 			}
 			for _, path := range c.listed {
-				e.listed[trash.Key(path)] = storage.Info{Path: path, Size: 1, Modified: c.modified}
+				if !e.see(path) {
+					e.listed[trash.Key(path)] = storage.Info{Path: path, Size: 1, Modified: c.modified}
+				}
 			}
 			files, err := planOrphans(e, now, 0.5)
 			if (err != nil) != (c.refusal != "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
@@ -123,6 +125,27 @@ func TestUnreadableEvidenceStopsTheRun(t *testing.T) {
 		}
 	}
 	wantSame(t, "erased", h.emptyTrash())
+}
+
+func TestAFileCommittedDuringTheListingIsNoOrphan(t *testing.T) {
+	h := newHarness(t)
+	tb := h.Table("db.t", "id long")
+	tb.Append(row{"id": 1})
+	slow, orphan := tb.WriteFiles(row{"id": 2}), h.plant(tb.Load().DataDir()+"/orphan.parquet", "rows")
+	h.Faults.Once("List", func() { tb.AppendFiles(slow...) })
+	wantSame(t, "orphans", h.clean(tb, onlyOrphans).Orphans.Files, orphan)
+	wantSame(t, "ids", tb.Ints("id"), 1, 2)
+}
+
+func TestOrphansAreWeighedAgainstTheFilesThatTheTableNames(t *testing.T) {
+	h := newHarness(t)
+	tb := h.Table("db.t", "id long")
+	tb.Append(row{"id": 1})
+	var orphans []string
+	for i := range 2 * plausibleOrphans {
+		orphans = append(orphans, h.plant(fmt.Sprint(tb.Load().DataDir(), "/orphan-", i), "x"))
+	}
+	wantSame(t, "orphans", h.clean(tb, onlyOrphans).Orphans.Files, orphans...)
 }
 
 func TestOrphanCommittedLaterIsSpared(t *testing.T) {

@@ -68,7 +68,7 @@ func (t *Table) recallRoll(ctx context.Context, manifest iceberg.ManifestFile) (
 		if !read {
 			forgetful := *t // the memo must not come to hold the whole table
 			forgetful.memo = nil
-			entries, err = forgetful.Entries(icebergavro.Light(ctx), manifest)
+			entries, err = forgetful.Entries(icebergavro.Light(recall.Passing(ctx)), manifest)
 		}
 		return rollOf(entries), err
 	})

@@ -2,6 +2,7 @@ package optimizer
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/sastrugi/sastrugi/internal/config"
@@ -19,6 +20,8 @@ const (
 	// The slack covers the footers and Bloom filters of small files.
 	maxGrowth   = 3
 	growthSlack = 16 * units.MiB
+	// littleScratch is too little to put any disk in danger.
+	littleScratch = 16 * units.MiB
 )
 
 // growthLimit returns the most that a group of so many bytes may write, unless a request allows more.
@@ -37,10 +40,9 @@ func (s *Service) estimate(ctx context.Context, w *work, memory int64) (Estimate
 	sorts := w.goal.Layout.Kind != ""
 	rate, err := s.rate(ctx, sorts)
 	forecast := s.forecast(ctx, w, largest, memory)
-	_, local := storage.LocalPath(w.table.Metadata.Location())
 	return Estimate{
 		Seconds:           float64(w.Bytes())*max(1, forecast.Written)/rate + groupSeconds*float64(len(w.Groups)),
-		ScratchBytes:      scratch(largestEmbedded.Bytes, forecast, memory, local) * int64(min(len(w.Groups), s.opts.Config.Concurrency)),
+		ScratchBytes:      s.scratch(ctx, w, largestEmbedded, forecast, memory) * int64(min(len(w.Groups), s.opts.Config.Concurrency)),
 		ExtraStorageBytes: int64(float64(w.Bytes()) * forecast.Written),
 		Grows:             int64(float64(largest.Bytes)*forecast.Written) > growthLimit(largest.Bytes),
 	}, err
@@ -51,12 +53,10 @@ func (s *Service) forecast(ctx context.Context, w *work, g plan.Group, memory in
 	if w.goal.Layout.Kind == "" || len(g.Files) == 0 || w.engineFor(g) == config.EngineTrino {
 		return rewrite.Forecast{Written: 1}
 	}
-	paths := map[string]bool{}
-	for _, f := range g.Files {
-		paths[f.Path] = true
+	forecast, err := s.executor(min(memory, quickMemory)).Forecast(ctx, w.table, w.rewriteOf(g))
+	if errors.Is(err, rewrite.ErrMemory) && memory > quickMemory {
+		forecast, err = s.executor(memory).Forecast(ctx, w.table, w.rewriteOf(g))
 	}
-	data := slices.DeleteFunc(slices.Clone(w.view.Files.Data), func(f lake.File) bool { return !paths[f.FilePath()] })
-	forecast, err := s.executor(min(memory, quickMemory)).Forecast(ctx, w.table, rewrite.Group{Data: data, Layout: &w.goal.Layout})
 	if err != nil {
 		// One unreadable file must not hide the plan, or keep the other groups from running.
 		s.opts.Log.Warn("cannot sample a table, so its plan's sizes are a guess", "table", w.table.Name, "error", err)
@@ -66,8 +66,32 @@ func (s *Service) forecast(ctx context.Context, w *work, g plan.Group, memory in
 	return forecast
 }
 
-// scratch returns the local disk that a group may need: for its output, a copy of remote input, and a sort's spill.
-func scratch(bytes int64, f rewrite.Forecast, memory int64, local bool) int64 {
+func (w *work) rewriteOf(g plan.Group) rewrite.Group {
+	paths := map[string]bool{}
+	for _, f := range g.Files {
+		paths[f.Path] = true
+	}
+	data := slices.DeleteFunc(slices.Clone(w.view.Files.Data), func(f lake.File) bool { return !paths[f.FilePath()] })
+	return rewrite.Group{Data: data, Layout: &w.goal.Layout}
+}
+
+// scratch returns the local disk that a group will need. For a small merge it reads no file to learn that.
+func (s *Service) scratch(ctx context.Context, w *work, g plan.Group, f rewrite.Forecast, memory int64) int64 {
+	_, local := storage.LocalPath(w.table.Metadata.Location())
+	most := mostScratch(g.Bytes, f, memory, local)
+	if most <= littleScratch && w.goal.Layout.Kind == "" {
+		return most
+	}
+	need, err := s.executor(memory).Scratch(ctx, w.table, w.view.Files, w.rewriteOf(g), f)
+	if err != nil {
+		s.opts.Log.Warn("cannot read a table's footers, so its plan's scratch disk is a guess", "table", w.table.Name, "error", err)
+		return most
+	}
+	return need
+}
+
+// mostScratch is for a group's output, a copy of remote input, and a sort's spill.
+func mostScratch(bytes int64, f rewrite.Forecast, memory int64, local bool) int64 {
 	need := float64(bytes) * f.Written
 	if !local {
 		need += float64(bytes)

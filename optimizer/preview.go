@@ -47,7 +47,7 @@ type Group struct {
 // Estimate is what a plan will cost.
 type Estimate struct {
 	Seconds           float64 `json:"seconds" doc:"On one daemon, at the speed of earlier rewrites by the embedded engine."`
-	ScratchBytes      int64   `json:"scratch_bytes" doc:"Local disk, at the most."`
+	ScratchBytes      int64   `json:"scratch_bytes" doc:"Local disk, at its peak."`
 	ExtraStorageBytes int64   `json:"extra_storage_bytes" doc:"Until the snapshots with the old files expire."`
 	Grows             bool    `json:"grows,omitempty" doc:"A trial says that the new files will be far larger than the old, so that the job stops unless growth is allowed."`
 }

@@ -53,6 +53,36 @@ func TestASortThatInflatesTheTableIsForeseenAndStopped(t *testing.T) {
 	t.Logf("the estimate was %+v, and %d bytes became %d", e, r.BytesRead, r.BytesWritten)
 }
 
+func TestScratchIsForeseenByTheWayOfWriting(t *testing.T) {
+	f := newFixture(t, config.Optimizer{})
+	tb := f.lake.Table("db.t", "x long, body string")
+	for first := 0; first < 1_200_000; first += 300_000 {
+		query := fmt.Sprintf("SELECT i * 7919 %% 12007 AS x, md5(i::VARCHAR) AS body FROM range(%d, %d) t(i)", first, first+300_000)
+		files, err := rows.Write(t.Context(), sharedSession, tb.Load(), query, rows.WriteOptions{})
+		f.must(err)
+		tb.AppendFiles(files...)
+	}
+	scratch := func(r Request) float64 {
+		r.Table = tb.Name
+		plan, err := f.Preview(t.Context(), r)
+		f.must(err)
+		return float64(plan.Estimate.ScratchBytes) / float64(plan.Bytes)
+	}
+	if got := scratch(Request{}); got != 0 {
+		t.Errorf("a merge that keeps its pages needs %.2f times its input, want none", got)
+	}
+	if got := scratch(Request{Layout: f.parseLayout("linear(x)")}); got <= 0 || got > 0.5 {
+		t.Errorf("a sort in memory needs %.2f times its input, want only room for its order", got)
+	}
+	if got := scratch(Request{Layout: f.parseLayout("linear(x)"), Memory: 64 << 20}); got < 2 {
+		t.Errorf("a sort in two rounds needs %.2f times its input, want room for both", got)
+	}
+	tb.AddColumn("note string")
+	if got := scratch(Request{}); got != 1 {
+		t.Errorf("a merge of whole rows needs %.2f times its input, want 1", got)
+	}
+}
+
 func TestWhereReadsOnlyMatchingManifests(t *testing.T) {
 	f := newFixture(t, config.Optimizer{})
 	tb := f.table("t")

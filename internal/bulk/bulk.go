@@ -1,4 +1,5 @@
-// Package bulk lets a store save requests where its caller has many files to delete, or a whole file to read.
+// Package bulk lets a store save requests where its caller has many files to delete, a whole file to read,
+// or a folder of mostly known files to list.
 // A store that knows nothing of it does the same work with more requests.
 package bulk
 
@@ -51,4 +52,20 @@ func Streaming(ctx context.Context, size int64) context.Context {
 func StreamSize(ctx context.Context) int64 {
 	size, _ := ctx.Value(streamKey{}).(int64)
 	return size
+}
+
+type knownKey struct{}
+
+// Skipping returns a context under which a listing may leave out the files that known accepts. A store does so where
+// the size and the time of each cost a call. known is called from the goroutine that reads the listing.
+func Skipping(ctx context.Context, known func(path string) bool) context.Context {
+	return context.WithValue(ctx, knownKey{}, known)
+}
+
+// Known returns the function that Skipping was given, or else one that accepts no file.
+func Known(ctx context.Context) func(path string) bool {
+	if known, ok := ctx.Value(knownKey{}).(func(string) bool); ok {
+		return known
+	}
+	return func(string) bool { return false }
 }

@@ -50,17 +50,14 @@ type Session struct {
 
 // Open starts a session. Close it to free its memory and its scratch folder.
 func Open(ctx context.Context, o Options) (*Session, error) {
-	s := &Session{memory: o.Memory, threads: o.Threads}
+	s := &Session{memory: o.Memory}
 	if s.memory == 0 {
 		s.memory = DefaultMemory
 	}
 	if s.memory < MinMemory {
 		return nil, fmt.Errorf("a memory cap of %d bytes is too small: allow at least %d MiB", o.Memory, MinMemory>>20)
 	}
-	if s.threads <= 0 {
-		s.threads = runtime.GOMAXPROCS(0)
-	}
-	s.threads = max(1, min(s.threads, int(s.memory/memoryPerThread)))
+	s.threads = Threads(o.Threads, s.memory)
 
 	var err error
 	if s.scratch, err = disk.NewScratch(o.TempDir); err != nil {
@@ -70,6 +67,14 @@ func Open(ctx context.Context, o Options) (*Session, error) {
 		return nil, errors.Join(fmt.Errorf("start DuckDB: %w", err), s.Close())
 	}
 	return s, nil
+}
+
+// Threads returns how many threads a session with so much memory has, given Options.Threads.
+func Threads(asked int, memory int64) int {
+	if asked <= 0 {
+		asked = runtime.GOMAXPROCS(0)
+	}
+	return max(1, min(asked, int(memory/memoryPerThread)))
 }
 
 func (s *Session) start(ctx context.Context) error {

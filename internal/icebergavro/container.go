@@ -9,13 +9,13 @@ package icebergavro
 
 import (
 	"bytes"
-	"compress/flate"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"sync"
 
+	"github.com/klauspost/compress/flate"
 	"github.com/twmb/avro"
 	"github.com/twmb/avro/ocf"
 )
@@ -72,6 +72,8 @@ func each[T any](c *container, visit func(*T) error) error {
 
 // eachEncoded is each that also gives a record's bytes, which last only for the call.
 func eachEncoded[T any](c *container, visit func(record *T, encoded []byte) error) error {
+	room := inflaters.Get().(*inflater)
+	defer inflaters.Put(room)
 	for rest := c.blocks; len(rest) > 0; {
 		var block struct {
 			Count int64    `avro:"count"`
@@ -79,11 +81,11 @@ func eachEncoded[T any](c *container, visit func(record *T, encoded []byte) erro
 			Sync  [16]byte `avro:"sync"`
 		}
 		var err error
-		rest, err = blockSchema.Decode(rest, &block)
+		rest, err = blockSchema.Decode(rest, &block, avro.AliasInput())
 		if err != nil || block.Sync != c.sync {
 			return fmt.Errorf("an Avro block is damaged or cut short: %w", io.ErrUnexpectedEOF)
 		}
-		records, err := c.decompress(block.Data)
+		records, err := c.decompress(block.Data, room)
 		if err != nil {
 			return err
 		}
@@ -107,13 +109,34 @@ func eachEncoded[T any](c *container, visit func(record *T, encoded []byte) erro
 	return nil
 }
 
-func (c *container) decompress(block []byte) ([]byte, error) {
+// inflater keeps its tables and its buffer from block to block. ocf's codec makes them anew, and takes twice as long.
+type inflater struct {
+	reader io.ReadCloser
+	out    bytes.Buffer
+}
+
+var inflaters = sync.Pool{New: func() any { return &inflater{reader: flate.NewReader(nil)} }}
+
+func (f *inflater) inflate(block []byte) ([]byte, error) {
+	if err := f.reader.(flate.Resetter).Reset(bytes.NewReader(block), nil); err != nil {
+		return nil, err
+	}
+	f.out.Reset()
+	n, err := f.out.ReadFrom(io.LimitReader(f.reader, maxBlock+1))
+	if n > maxBlock {
+		return nil, fmt.Errorf("an Avro block is larger than %d bytes", maxBlock)
+	}
+	return f.out.Bytes(), err
+}
+
+// decompress returns a block's records, which last until room is used again.
+func (c *container) decompress(block []byte, room *inflater) ([]byte, error) {
 	var codec ocf.Codec
 	switch c.header["avro.codec"] {
 	case "", "null":
 		return block, nil
 	case "deflate":
-		codec = ocf.DeflateCodec(0)
+		return room.inflate(block)
 	case "snappy":
 		codec = ocf.SnappyCodec()
 	case "zstandard":

@@ -31,6 +31,12 @@ func New(bytes int) *Files {
 // Mark returns a context under which File goes through f.
 func (f *Files) Mark(ctx context.Context) context.Context { return context.WithValue(ctx, key{}, f) }
 
+// Passing returns a context under which File uses what is held, but keeps nothing more. It is for reading so many
+// files once that they would push out all else.
+func Passing(ctx context.Context) context.Context { return context.WithValue(ctx, passingKey{}, true) }
+
+type passingKey struct{}
+
 // File returns what read gives for a path, or gave earlier. The bytes may be shared, and must not be changed.
 func File(ctx context.Context, path string, read func() ([]byte, error)) ([]byte, error) {
 	f, marked := ctx.Value(key{}).(*Files)
@@ -44,7 +50,7 @@ func File(ctx context.Context, path string, read func() ([]byte, error)) ([]byte
 		return data, nil
 	}
 	data, err := read()
-	if err == nil {
+	if err == nil && ctx.Value(passingKey{}) == nil {
 		f.keep(path, data)
 	}
 	return data, err

@@ -78,7 +78,7 @@ func (w *writer) startMover(sess *duck.Session) error {
 		return err
 	}
 	encoding.MaxChunk = int(min(sess.Memory()/int64(2*sess.Threads()), max(4*w.RowGroupSize, 16<<20)))
-	encoding.MaxSlots = int(2 * chunkSlots(sess))
+	encoding.MaxSlots = int(2 * meansOf(sess).chunkSlots())
 	w.mover = pq.NewMover(encoding, sess.Threads())
 	return nil
 }
@@ -86,8 +86,7 @@ func (w *writer) startMover(sess *duck.Session) error {
 // stitch strings compressed pages together into larger row groups. It decodes only the columns that have dictionaries
 // or tiny pages, and the chunks that lose rows. Half of the bytes must keep their pages, or sizes could not be foreseen.
 func (w writer) stitch(ctx context.Context, sess *duck.Session, files []*piece, p partition) ([]iceberg.DataFile, error) {
-	// A column that is encoded again is held in memory, by each file that is being written.
-	runs := deal(withoutDeleted(p.groups, files), min(w.RowGroupSize, sess.Memory()/(4*uploads)))
+	runs := deal(withoutDeleted(p.groups, files), w.stitchedBytes(sess.Memory()))
 	p.groups = make([]rowGroup, len(runs))
 	var total, reused int64
 	for i, run := range runs {
@@ -113,6 +112,10 @@ func (w writer) stitch(ctx context.Context, sess *duck.Session, files []*piece, 
 	return w.publish(ctx, []*partition{&p})
 }
 
+// stitchedBytes is the size of stitch's row groups. A column that is encoded again is held in memory, by each file
+// that is being written.
+func (w *writer) stitchedBytes(memory int64) int64 { return min(w.RowGroupSize, memory/(4*uploads)) }
+
 // withoutDeleted marks the deleted rows in the row groups of some files, and leaves out those that have no other.
 func withoutDeleted(groups []rowGroup, files []*piece) (live []rowGroup) {
 	for _, f := range files {
@@ -131,15 +134,11 @@ func withoutDeleted(groups []rowGroup, files []*piece) (live []rowGroup) {
 // gather returns the row groups of files that are all alike and fit the table, if their footers fit in memory.
 // If the rows have lineage, it is written out in full, to a spool.
 func (w *writer) gather(ctx context.Context, files []*piece, memory int64, lineage *pq.Spool) (*partition, error) {
-	name, err := codec(w.table.Metadata.Properties())
-	if err != nil {
-		return nil, err
-	}
 	var size int64
 	for _, f := range files {
 		size += f.file.FileSizeBytes()
 	}
-	if size < min(minStitched, w.RowGroupSize/2)*int64(len(files)) {
+	if w.tooSmallToMove(size, len(files)) {
 		return nil, ErrNeedsWrite
 	}
 	p := &partition{values: w.partitionValues(w.Partition)}
@@ -149,22 +148,42 @@ func (w *writer) gather(ctx context.Context, files []*piece, memory int64, linea
 		if err == nil && w.WithLineage {
 			src, err = w.withLineage(ctx, src, f.file, lineage)
 		}
+		if err == nil {
+			err = w.admit(p, src, w.stored)
+		}
 		if err != nil {
 			return nil, err
 		}
-		shape, err := pq.ConformExactly(src, w.stored)
-		p.footers += int64(footerBytes*src.Meta.NumColumns()*src.Groups()) + 4*f.mask.count()
+		p.footers += 4 * f.mask.count()
 		if last == nil || !src.ShareSchema(last) {
 			p.footers += int64(footerBytes * src.Meta.NumColumns())
 		}
-		if err != nil || p.shape != nil && !p.shape.SameSchema(shape) || p.footers > memory {
+		if last = src; p.footers > memory {
 			return nil, ErrNeedsWrite
 		}
-		p.mixed = p.mixed || p.shape != nil && !p.shape.Equal(shape) || !src.CompressedWith(name)
-		p.shape, last = shape, src
-		p.add(src, 0)
 	}
 	return p, nil
+}
+
+func (w *writer) tooSmallToMove(size int64, files int) bool {
+	return size < min(minStitched, w.RowGroupSize/2)*int64(files)
+}
+
+// admit adds a file's row groups to a partition, if it has exactly the given columns and is like the files before it.
+func (w *writer) admit(p *partition, src *pq.Source, columns []iceberg.NestedField) error {
+	name, err := codec(w.table.Metadata.Properties())
+	if err != nil {
+		return err
+	}
+	shape, err := pq.ConformExactly(src, columns)
+	if err != nil || p.shape != nil && !p.shape.SameSchema(shape) {
+		return ErrNeedsWrite
+	}
+	p.footers += int64(footerBytes * src.Meta.NumColumns() * src.Groups())
+	p.mixed = p.mixed || p.shape != nil && !p.shape.Equal(shape) || !src.CompressedWith(name)
+	p.shape = shape
+	p.add(src, 0)
+	return nil
 }
 
 // withLineage gives a file the lineage columns, with the values that its rows inherit wherever it stores none.

@@ -24,10 +24,32 @@ const (
 	encodingBytes = 40
 )
 
-// chunkSlots is how many values a thread can encode as one chunk, within its share of the memory.
-func chunkSlots(sess *duck.Session) int64 {
-	return sess.Memory() / int64(4*sess.Threads()*encodingBytes)
+// means is what a session has to work with.
+type means struct {
+	memory  int64
+	threads int
 }
+
+func meansOf(sess *duck.Session) means { return means{sess.Memory(), sess.Threads()} }
+
+// chunkSlots is how many values a thread can encode as one chunk, within its share of the memory.
+func (m means) chunkSlots() int64 { return m.memory / int64(4*m.threads*encodingBytes) }
+
+// shares returns the rows of a new row group, and the memory that is left for whole columns once each thread has
+// enough to encode one. slots counts the values of the input's longest column. It may lower w.RowGroupSize.
+func (w *writer) shares(m means, rows, slots, stored, footers int64) (groupRows, memory int64) {
+	// Each thread holds the column of one row group, more than once.
+	w.RowGroupSize = min(w.RowGroupSize, m.memory/int64(8*m.threads))
+	groupRows, perRow := w.groupRows(), float64(slots)/float64(rows)
+	if perRow > 1 {
+		groupRows = min(groupRows, max(1, int64(float64(m.chunkSlots())/perRow)))
+	}
+	groupSlots := int64(float64(min(groupRows, rows)) * perRow)
+	return groupRows, m.memory - footers - int64(m.threads)*(min(w.RowGroupSize, stored)+groupSlots*encodingBytes)
+}
+
+// spoolMemory is how much of the output may wait in memory, where so much is spare.
+func spoolMemory(spare, stored int64) int64 { return min(spare/2, 2*stored) }
 
 // minSplit is the least memory for which splitting row groups is better than sorting whole rows.
 const minSplit = 32 << 20
@@ -57,14 +79,8 @@ func (w *writer) shuffle(ctx context.Context, sess *duck.Session, rel Relation, 
 	if rows == 0 || rows > math.MaxUint32 || !pq.Movable(s.shape, s.input) {
 		return nil, ErrNeedsWrite
 	}
-	// Each thread holds the column of one row group, more than once.
-	w.RowGroupSize = min(w.RowGroupSize, sess.Memory()/int64(8*sess.Threads()))
-	groupRows, perRow := w.groupRows(), float64(pq.Slots(s.shape, s.input))/float64(rows)
-	if perRow > 1 {
-		groupRows = min(groupRows, max(1, int64(float64(chunkSlots(sess))/perRow)))
-	}
-	groupSlots := int64(float64(min(groupRows, rows)) * perRow)
-	s.memory = sess.Memory() - p.footers - int64(sess.Threads())*(min(w.RowGroupSize, stored)+groupSlots*encodingBytes)
+	var groupRows int64
+	groupRows, s.memory = w.shares(meansOf(sess), rows, pq.Slots(s.shape, s.input), stored, p.footers)
 	spare, batches := s.memory-s.need(s.input), [][]pq.Group{s.input}
 	if spare < 0 {
 		// The second round holds at least one new row group, which long values must not make too large.
@@ -87,9 +103,8 @@ func (w *writer) shuffle(ctx context.Context, sess *duck.Session, rel Relation, 
 	if err := sess.Trim(ctx); err != nil {
 		return nil, err
 	}
-	spoolMemory := min(spare/2, 2*stored)
-	s.spare = spare - spoolMemory
-	spool, err := pq.NewSpool(dir, spoolMemory)
+	s.spare = spare - spoolMemory(spare, stored)
+	spool, err := pq.NewSpool(dir, spoolMemory(spare, stored))
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/sastrugi/sastrugi/internal/bulk"
 	"github.com/sastrugi/sastrugi/internal/pulse"
 )
 
@@ -199,12 +200,13 @@ func (l Local) walk(ctx context.Context, dir string, yield func(Info, error) boo
 		yield(Info{}, err)
 		return false
 	}
+	known := bulk.Known(ctx)
 	for _, entry := range entries {
 		location := Join(dir, entry.Name())
 		if entry.IsDir() && !l.walk(ctx, location, yield) {
 			return false
 		}
-		if !entry.Type().IsRegular() {
+		if !entry.Type().IsRegular() || known(location) {
 			continue
 		}
 		switch info, err := entry.Info(); {

@@ -20,16 +20,19 @@ const (
 // twoPassMemory is the least cap under which the input and the output are read side by side.
 const twoPassMemory = 1 << 30
 
+func engineMemory(limit int64) int64 {
+	if limit < duck.MinMemory {
+		return limit
+	}
+	return max(duck.MinMemory, int64(engineShare*float64(limit))-fixedMemory)
+}
+
 func (j *job) withSession(ctx context.Context, do func() error) (err error) {
 	if j.Session != nil {
 		return do()
 	}
 	j.limit = cmp.Or(j.Memory, duck.DefaultMemory)
-	memory := j.limit
-	if memory >= duck.MinMemory {
-		memory = max(duck.MinMemory, int64(engineShare*float64(memory))-fixedMemory)
-	}
-	if j.Session, err = duck.Open(ctx, duck.Options{Memory: memory, TempDir: j.TempDir, Threads: j.Threads}); err != nil {
+	if j.Session, err = duck.Open(ctx, duck.Options{Memory: engineMemory(j.limit), TempDir: j.TempDir, Threads: j.Threads}); err != nil {
 		return err
 	}
 	if err = do(); duck.OutOfMemory(err) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/sastrugi/sastrugi/internal/duck"
 	"github.com/sastrugi/sastrugi/internal/sqlquote"
 	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/rows"
@@ -40,12 +41,10 @@ func (e Executor) Forecast(ctx context.Context, t *lake.Table, g Group) (f Forec
 	if countRows(g.Data) == 0 {
 		return f, nil
 	}
-	p := slices.MaxFunc(split(g.Data, t.Metadata.DefaultPartitionSpec()), func(a, b part) int {
-		return cmp.Compare(countRows(a.data), countRows(b.data))
-	})
+	p := largestPart(t, g)
 	stored := float64(countBytes(p.data)) / float64(countRows(p.data))
 	j := &job{Executor: e, Group: g, table: t}
-	err = j.withSession(ctx, func() error {
+	measure := func() error {
 		width, err := j.rowWidth(ctx, p)
 		f.Decoded = width / stored
 		if err != nil || f.Decoded <= ordinaryRatio {
@@ -54,8 +53,37 @@ func (e Executor) Forecast(ctx context.Context, t *lake.Table, g Group) (f Forec
 		written, err := j.tryWriting(ctx, p, width)
 		f.Written = written / stored
 		return err
-	})
+	}
+	err = j.withSession(ctx, func() error { return j.frugally(ctx, measure) })
 	return f, err
+}
+
+func largestPart(t *lake.Table, g Group) part {
+	return slices.MaxFunc(split(g.Data, t.Metadata.DefaultPartitionSpec()), func(a, b part) int {
+		return cmp.Compare(countRows(a.data), countRows(b.data))
+	})
+}
+
+// Scratch estimates the local disk that Run will use for a group with a forecast. Partitions are written in turn, so the
+// largest decides.
+func (e Executor) Scratch(ctx context.Context, t *lake.Table, files *lake.Files, g Group, f Forecast) (int64, error) {
+	j := &job{Executor: e, Group: g, table: t}
+	l, err := j.layout()
+	if err != nil || len(g.Data) == 0 {
+		return 0, err
+	}
+	p, memory := largestPart(t, g), engineMemory(cmp.Or(e.Memory, duck.DefaultMemory))
+	stored := countBytes(p.data)
+	isEquality := func(d lake.File) bool { return d.ContentType() == iceberg.EntryContentEqDeletes }
+	need, err := rows.Outlook{
+		Data: p.data, Options: j.options(l, p), Memory: memory, Threads: duck.Threads(e.Threads, memory), Sorts: l.Kind != "",
+		Joins:   slices.ContainsFunc(p.data, func(f lake.File) bool { return slices.ContainsFunc(files.DeletesFor(f), isEquality) }),
+		Written: int64(f.Written * float64(stored)), Decoded: int64(f.Decoded * float64(stored)),
+	}.Scratch(ctx, t)
+	if _, local := storage.LocalPath(p.data[0].FilePath()); !local {
+		need += stored
+	}
+	return need, err
 }
 
 func countBytes[F iceberg.DataFile](files []F) (n int64) {

@@ -135,7 +135,7 @@ func (c *cli) showPlan(p *optimizer.Preview) {
 		})
 		e := p.Estimate
 		c.say("%d files (%s) in %d commits, to files of %s, order: %s.", p.Files, units.Bytes(p.Bytes), len(p.Groups), units.Bytes(p.TargetSize), cmp.Or(p.Layout, "as it is"))
-		c.say("Estimate: %s, up to %s of scratch disk, and %s more storage until the old snapshots expire.",
+		c.say("Estimate: %s, about %s of scratch disk, and %s more storage until the old snapshots expire.",
 			(time.Duration(e.Seconds+1) * time.Second).String(), units.Bytes(e.ScratchBytes), units.Bytes(e.ExtraStorageBytes))
 	}
 	if p.Estimate.Grows {

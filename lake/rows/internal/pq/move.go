@@ -102,9 +102,9 @@ func (v *vector) dropLevelsIfNoNulls() {
 	}
 }
 
-func (m *Mover) packer(v vector, s *scratch, buffer []byte) *packer {
+func newPacker(v vector, e Encoding, s *scratch, buffer []byte) *packer {
 	// As in a file, no page starts at 0, which in a footer means none.
-	return &packer{vector: &v, scratch: s, Encoding: m.encoding, packed: packed{data: append(buffer[:0], magic...)}}
+	return &packer{vector: &v, scratch: s, Encoding: e, packed: packed{data: append(buffer[:0], magic...)}}
 }
 
 // join returns chunks that can follow one another and hold the rows of a column that are not gone, until release is called.
@@ -118,14 +118,26 @@ func (m *Mover) join(run []Group, c Column) (joined []chunk, release func(), err
 	if !joinable(chunks) {
 		joined, step = joined[:1], len(chunks)
 	}
-	buffers := make([]*[]byte, len(joined))
-	err = m.each(context.Background(), len(joined), func(i int, s *scratch) (err error) {
+	var stale []int
+	for i := range joined {
 		if step > 1 || len(gone[i]) > 0 {
-			buffers[i] = m.buffers.Get().(*[]byte)
-			joined[i], err = m.sift(chunks[i:i+step], gone[i:i+step], c.Field.Type, len(joined) == 1, s, buffers[i])
+			stale = append(stale, i)
 		}
+	}
+	buffers, encoding := make([]*[]byte, len(joined)), m.encoding
+	sift := func(i int, e *Encoding, s *scratch) (err error) {
+		buffers[i] = m.buffers.Get().(*[]byte)
+		joined[i], err = sifting{chunks[i : i+step], gone[i : i+step], c.Field.Type, len(joined) == 1}.run(e, s, buffers[i])
 		return err
-	})
+	}
+	if len(stale) > minForTrial { // each may be too short for a trial of its own, so the first one's level serves all
+		encoding.alwaysTry = true
+		err = m.each(context.Background(), 1, func(_ int, s *scratch) error { return sift(stale[0], &encoding, s) })
+		stale, encoding.alwaysTry = stale[1:], false
+	}
+	if err == nil {
+		err = m.each(context.Background(), len(stale), func(n int, s *scratch) error { return sift(stale[n], new(encoding), s) })
+	}
 	return joined, func() {
 		for _, b := range buffers {
 			if b != nil {
@@ -135,8 +147,17 @@ func (m *Mover) join(run []Group, c Column) (joined []chunk, release func(), err
 	}, err
 }
 
-// sift encodes the rows of some chunks that are not gone as one chunk, which lasts until buffer is used again.
-func (m *Mover) sift(chunks []chunk, gone [][]uint32, t iceberg.Type, dictionary bool, s *scratch, buffer *[]byte) (chunk, error) {
+// sifting is some chunks that are to become one, without the rows that are gone.
+type sifting struct {
+	chunks     []chunk
+	gone       [][]uint32
+	fieldType  iceberg.Type
+	dictionary bool
+}
+
+// run returns the new chunk, which lasts until buffer is used again. It leaves in e the level that a trial chose.
+func (job sifting) run(e *Encoding, s *scratch, buffer *[]byte) (chunk, error) {
+	chunks, gone := job.chunks, job.gone
 	first, places := chunks[0], measure(chunks)
 	end := places[len(chunks)]
 	v, live := s.vector(first.leaf(), end), sized(s.rows, end.row)[:0]
@@ -152,11 +173,11 @@ func (m *Mover) sift(chunks []chunk, gone [][]uint32, t iceberg.Type, dictionary
 		live = appendRange(live, from, places[i+1].row)
 	}
 	v.dropLevelsIfNoNulls()
-	p := m.packer(v, s, *buffer)
-	if err := p.pack(live, t, dictionary); err != nil {
+	p := newPacker(v, *e, s, *buffer)
+	if err := p.pack(live, job.fieldType, job.dictionary); err != nil {
 		return chunk{}, err
 	}
-	s.rows, *buffer = live, p.data
+	s.rows, *buffer, e.Level = live, p.data, p.Level
 	src := first.blank(bytes.NewReader(p.data), int64(len(p.data)), len(live))
 	p.describe(src, 0, first.column, 0)
 	return chunk{src, 0, first.column}, nil
@@ -225,7 +246,7 @@ func (m *Mover) shuffleColumn(ctx context.Context, column Column, run []Group, g
 	}
 	v.dropLevelsIfNoNulls()
 	return m.each(ctx, len(groups), func(g int, s *scratch) error {
-		p := m.packer(v, s, s.raw)
+		p := newPacker(v, m.encoding, s, s.raw)
 		if spool.Passing {
 			p.Codec = compress.Codecs.Snappy
 		}

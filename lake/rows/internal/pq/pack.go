@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
-	"hash/maphash"
 	"math"
 	"math/bits"
 	"runtime"
@@ -23,6 +22,8 @@ const (
 	maxPageRows = 1 << 16
 	// touchBlock is how many byte strings are fetched from memory side by side.
 	touchBlock = 64
+	// minForTrial is how many more pages like it must follow one for a trial of zstd's levels to pay.
+	minForTrial = 2
 )
 
 // Encoding says how new pages are made.
@@ -35,6 +36,8 @@ type Encoding struct {
 	MaxChunk int
 	// MaxSlots, if not 0, bounds the values of a chunk in a list or a map, since an order can bring long lists together.
 	MaxSlots int
+
+	alwaysTry bool // find the level even for a chunk of one page
 }
 
 // scratch is one goroutine's buffers.
@@ -45,6 +48,7 @@ type scratch struct {
 	pickedLevels, pickedRepeats  []uint8
 	slots, rows, pickedSlots     []uint32
 	words                        []uint64 // of a vector
+	recent                       *[1 << recentBits]coded
 }
 
 // packed is a new column chunk.
@@ -92,6 +96,8 @@ func (p *packer) pack(rows []uint32, t iceberg.Type, tryDictionary bool) error {
 		page, cells := p.appendLevels(p.plainPage[:0], run), run.values
 		if width > 0 {
 			page, cells = appendRuns(append(page, byte(width)), run.values, width), p.usedEntries(run.values)
+		} else if isBytes(p.leaf) {
+			page, cells = p.appendStrings(page, cells)
 		} else {
 			page = p.appendPlain(page, cells)
 		}
@@ -109,7 +115,8 @@ func (p *packer) pack(rows []uint32, t iceberg.Type, tryDictionary bool) error {
 		p.pages = append(p.pages, newPageEntry(int64(start-len(magic)), len(p.data)-start, rows, stats, t))
 
 		// One page tells which level suits the rest, if there are enough of them to pay for the trial.
-		if p.Codec == compress.Codecs.Zstd && p.Level == 0 && len(left.values) >= 2*len(run.values) && len(run.values) > 0 {
+		pays := p.alwaysTry || len(left.values) >= minForTrial*len(run.values)
+		if p.Codec == compress.Codecs.Zstd && p.Level == 0 && pays && len(run.values) > 0 {
 			if p.Level, err = p.levelFor(page, stored); err != nil {
 				return err
 			}
@@ -263,44 +270,6 @@ func (p *packer) cutPage(left *slotRun, width int) (page slotRun, rows int) {
 	return page, rows
 }
 
-var seed = maphash.MakeSeed()
-
-// intern fills entries with the distinct cells and codes with the place of each, unless there are too many.
-func (p *packer) intern(cells []uint64) bool {
-	limit, room, text := min(len(cells)/dictionaryShare, p.DictionaryBytes/8), p.DictionaryBytes, isBytes(p.leaf)
-	shift := 63 - bits.Len(uint(limit))
-	p.slots, p.codes, p.entries = sized(p.slots, 1<<(64-shift)), sized(p.codes, len(cells)), sized(p.entries, limit)
-	slots, codes, entries := p.slots, p.codes, p.entries[:0]
-	clear(slots)
-	for i, cell := range cells {
-		hash := cell
-		if text {
-			if i%touchBlock == 0 {
-				p.touch(cells[i:])
-			}
-			hash = maphash.Bytes(seed, p.bytes(cell))
-		}
-		for at := int((hash ^ hash>>32) * 0x9e3779b97f4a7c15 >> shift); ; at = (at + 1) & (len(slots) - 1) {
-			if slots[at] == 0 {
-				if text {
-					room -= 4 + int(cell&lengthMask)
-				}
-				if len(entries) == limit || room < 0 {
-					return false
-				}
-				entries = append(entries, cell)
-				slots[at] = uint32(len(entries))
-			}
-			if code := slots[at] - 1; entries[code] == cell || text && bytes.Equal(p.bytes(entries[code]), p.bytes(cell)) {
-				codes[i] = uint64(code)
-				break
-			}
-		}
-	}
-	p.entries = entries
-	return len(cells) > 0
-}
-
 // touch brings the next few byte strings into the cache together, where using them in turn would wait for each.
 func (v *vector) touch(cells []uint64) {
 	var sum byte
@@ -342,6 +311,20 @@ func (p *packer) appendPlain(out []byte, cells []uint64) []byte {
 		}
 	}
 	return out
+}
+
+// appendStrings is appendPlain for byte strings. It also returns the least and the greatest, which it finds while each
+// is in the cache: in a second pass they would all be fetched from memory again.
+func (p *packer) appendStrings(out []byte, cells []uint64) (page []byte, extremes []uint64) {
+	if len(cells) == 0 {
+		return out, nil
+	}
+	low, high := cells[0], cells[0]
+	for block := range slices.Chunk(cells, touchBlock) {
+		out = p.appendPlain(out, block)
+		low, high = p.extremes(block, low, high, p.stats.order)
+	}
+	return out, []uint64{low, high}
 }
 
 // addPage returns the size of the page's content once compressed.

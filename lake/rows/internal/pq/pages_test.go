@@ -96,7 +96,7 @@ func FuzzPages(f *testing.F) {
 		copy(data[int(at)%len(data):], damage)
 		damaged, leafType := chunk{src.Through(bytes.NewReader(data)), 0, 0}, shape.Columns[0].Field.Type
 		m := NewMover(Encoding{PageBytes: 20, DictionaryBytes: 100}, 1)
-		out, err := m.sift([]chunk{damaged}, [][]uint32{{3}}, leafType, true, &scratch{}, new([]byte))
+		out, err := sifting{[]chunk{damaged}, [][]uint32{{3}}, leafType, true}.run(new(m.encoding), &scratch{}, new([]byte))
 		if err == nil {
 			err = out.Values(0, 0, func([]byte) {})
 		}

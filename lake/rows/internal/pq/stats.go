@@ -97,16 +97,9 @@ func (v *vector) bound(cells []uint64, o order) Stats {
 		return s
 	}
 	if isBytes(v.leaf) {
-		low, high := v.bytes(cells[0]), v.bytes(cells[0])
-		for _, cell := range cells[1:] {
-			if value := v.bytes(cell); o.compare(value, low) < 0 {
-				low = value
-			} else if o.compare(value, high) > 0 {
-				high = value
-			}
-		}
-		s.include(low)
-		s.include(high)
+		low, high := v.extremes(cells[1:], cells[0], cells[0], o)
+		s.include(v.bytes(low))
+		s.include(v.bytes(high))
 		return s
 	}
 	size := v.leaf.PhysicalType().ByteSize()
@@ -138,6 +131,19 @@ func (v *vector) bound(cells []uint64, o order) Stats {
 		s.spanZeros()
 	}
 	return s
+}
+
+// extremes returns the cells of the least and the greatest byte string, among some and those found so far.
+func (v *vector) extremes(cells []uint64, low, high uint64, o order) (least, greatest uint64) {
+	lowest, highest := v.bytes(low), v.bytes(high)
+	for _, cell := range cells {
+		if value := v.bytes(cell); o.compare(value, lowest) < 0 {
+			low, lowest = cell, value
+		} else if o.compare(value, highest) > 0 {
+			high, highest = cell, value
+		}
+	}
+	return low, high
 }
 
 // floatOf reads a cell as a floating-point number of so many bytes.

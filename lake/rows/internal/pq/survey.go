@@ -73,7 +73,7 @@ func (w *Writer) withWholeRows(chunks []chunk, t iceberg.Type) ([]chunk, error) 
 			continue
 		}
 		err = w.Mover.each(context.Background(), 1, func(_ int, s *scratch) error {
-			repaged, err := w.Mover.sift([]chunk{c}, [][]uint32{nil}, t, len(chunks) == 1, s, new([]byte))
+			repaged, err := sifting{[]chunk{c}, [][]uint32{nil}, t, len(chunks) == 1}.run(new(w.Mover.encoding), s, new([]byte))
 			if err == nil {
 				chunks[i] = repaged
 			}

@@ -44,7 +44,7 @@ func (m *Mover) Widen(ctx context.Context, src *Source, shape *Shape, columns []
 			return err
 		}
 		s.rows = appendRange(s.rows[:0], 0, counts[g])
-		p := m.packer(v, s, s.raw)
+		p := newPacker(v, m.encoding, s, s.raw)
 		if err := p.pack(s.rows, columns[c].Field.Type, true); err != nil {
 			return err
 		}
