@@ -15,6 +15,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/sastrugi/sastrugi/internal/duck"
+	"github.com/sastrugi/sastrugi/internal/lake/arrival"
 	"github.com/sastrugi/sastrugi/internal/testing/engines"
 	"github.com/sastrugi/sastrugi/internal/testing/laketest"
 	"github.com/sastrugi/sastrugi/internal/units"
@@ -122,9 +123,7 @@ func rewriteData(t *testing.T, size int64) *lake.Files {
 	for ; have < size; files, have, count = rewriteFiles(t, tbl) {
 		tbl = rewriteAddBatch(t, tbl, count)
 	}
-	slices.SortFunc(files.Data, func(a, b lake.File) int {
-		return cmp.Or(cmp.Compare(a.Sequence, b.Sequence), cmp.Compare(a.FilePath(), b.FilePath()))
-	})
+	slices.SortFunc(files.Data, arrival.Compare)
 	chosen := &lake.Files{}
 	for _, f := range files.Data {
 		if size > 0 {

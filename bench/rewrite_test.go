@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/apache/iceberg-go"
-
 	"github.com/sastrugi/sastrugi/internal/duck"
 	"github.com/sastrugi/sastrugi/internal/testing/engines"
 	"github.com/sastrugi/sastrugi/internal/units"
@@ -70,13 +68,6 @@ func rewriteTimedOn(t *testing.T, who string, tbl *lake.Table, c rewriteCase, re
 	rewriteMust(t, rows.Discard(t.Context(), now, entriesOf(after.Data))) // or the runs of one test would fill the disk
 	fmt.Printf("%-8s %-9s %6.1f s   %d files of %s to %d of %s\n", c.name, who, took.Seconds(), len(before.Data), units.Bytes(in), len(after.Data), units.Bytes(out))
 	return took
-}
-
-func entriesOf(files []lake.File) (entries []iceberg.DataFile) {
-	for _, f := range files {
-		entries = append(entries, f.DataFile)
-	}
-	return entries
 }
 
 // rewriteCommand returns a function that runs the real command, and gives its peak resident memory.

@@ -48,10 +48,6 @@ func TestBenchRewriteZstd(t *testing.T) {
 		}
 		return known[key]
 	}
-	eachZstdCase(t, "COPY", "times the time of a bare COPY", func(t *testing.T, c rewriteCase, goal target) float64 {
-		own := ours(t, c)
-		return goal.medianFigure(t, func() float64 { return own / bareCopy(t, c).Seconds() })
-	})
 	against := func(peer string, start func(testing.TB) engines.SparkSession) {
 		eachZstdCase(t, peer, "times the speed of "+peer, func(t *testing.T, c rewriteCase, goal target) float64 {
 			own, rewrite := ours(t, c), sparkRewrite(t, start(t), c)
@@ -60,6 +56,10 @@ func TestBenchRewriteZstd(t *testing.T) {
 		})
 	}
 	against("Comet", engines.SparkWithComet)
+	eachZstdCase(t, "COPY", "times the time of a bare COPY", func(t *testing.T, c rewriteCase, goal target) float64 {
+		own := ours(t, c)
+		return goal.medianFigure(t, func() float64 { return own / bareCopy(t, c).Seconds() })
+	})
 	uploaded := map[string][]iceberg.DataFile{}
 	shared := t
 	eachZstdCase(t, "S3", "times the time without latency", func(t *testing.T, c rewriteCase, goal target) float64 {

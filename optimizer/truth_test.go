@@ -6,8 +6,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/iceberg-go"
+
 	"github.com/sastrugi/sastrugi/internal/config"
+	"github.com/sastrugi/sastrugi/internal/icebergavro"
 	"github.com/sastrugi/sastrugi/internal/testing/laketest"
+	"github.com/sastrugi/sastrugi/lake"
 	"github.com/sastrugi/sastrugi/lake/rows"
 )
 
@@ -80,6 +84,29 @@ func TestScratchIsForeseenByTheWayOfWriting(t *testing.T) {
 	tb.AddColumn("note string")
 	if got := scratch(Request{}); got != 1 {
 		t.Errorf("a merge of whole rows needs %.2f times its input, want 1", got)
+	}
+}
+
+func TestManyManifestsAreMergedInSeveralCommits(t *testing.T) {
+	const manifests, each = 30, icebergavro.MaxMerged / 20
+	f := newFixture(t, config.Optimizer{})
+	tb := f.lake.Table("db.t", "x long")
+	for m := range manifests {
+		var change lake.Change
+		for i := range each { // of a good size, so that none is read
+			b, err := iceberg.NewDataFileBuilder(*iceberg.UnpartitionedSpec, iceberg.EntryContentData, fmt.Sprint("/", m, "/", i),
+				iceberg.ParquetFile, nil, nil, nil, 1, 512<<20)
+			f.must(err)
+			change.Add = append(change.Add, b.Build())
+		}
+		_, err := tb.Load().Commit(t.Context(), change)
+		f.must(err)
+	}
+	_, r := f.optimize(Request{Table: tb.Name})
+	d, err := f.Inspect(t.Context(), tb.Name)
+	f.must(err)
+	if r.Commits != 2 || !r.ManifestsMerged || d.Manifests != 2 || d.DataFiles != manifests*each {
+		t.Errorf("%+v left %d files in %d manifests, want two commits and two manifests", r, d.DataFiles, d.Manifests)
 	}
 }
 

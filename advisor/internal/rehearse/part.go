@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/sastrugi/sastrugi/internal/duck"
+	"github.com/sastrugi/sastrugi/internal/lake/arrival"
 	"github.com/sastrugi/sastrugi/internal/layout"
 	"github.com/sastrugi/sastrugi/internal/predicate"
 	"github.com/sastrugi/sastrugi/lake"
@@ -185,9 +186,7 @@ func (p *Part) LayOut(ctx context.Context, sess *duck.Session, l layout.Layout, 
 }
 
 func (p *Part) layOut(ctx context.Context, sess *duck.Session, l layout.Layout, partition []lake.File, scratch *lake.Table) ([]iceberg.DataFile, error) {
-	partition = slices.SortedFunc(slices.Values(partition), func(a, b lake.File) int {
-		return cmp.Or(cmp.Compare(a.Sequence, b.Sequence), cmp.Compare(a.FilePath(), b.FilePath()))
-	})
+	partition = slices.SortedFunc(slices.Values(partition), arrival.Compare)
 	rel, err := rows.Read(ctx, sess, p.Table, p.Files, partition, rows.ReadOptions{})
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/sastrugi/sastrugi/advisor/internal/sim"
+	"github.com/sastrugi/sastrugi/internal/lake/arrival"
 	"github.com/sastrugi/sastrugi/internal/layout"
 	"github.com/sastrugi/sastrugi/internal/predicate"
 	"github.com/sastrugi/sastrugi/lake"
@@ -49,9 +50,7 @@ func partitionsOf(files []lake.File) []*partition {
 	var all []*partition
 	for i, key := range slices.Sorted(maps.Keys(byKey)) {
 		p := byKey[key]
-		slices.SortFunc(p.files, func(a, b lake.File) int {
-			return cmp.Or(cmp.Compare(a.Sequence, b.Sequence), cmp.Compare(a.FilePath(), b.FilePath()))
-		})
+		slices.SortFunc(p.files, arrival.Compare)
 		p.index, all = i, append(all, p)
 	}
 	return all

@@ -15,6 +15,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/sastrugi/sastrugi/internal/duck"
+	"github.com/sastrugi/sastrugi/internal/lake/arrival"
 	"github.com/sastrugi/sastrugi/internal/lake/rowsum"
 	"github.com/sastrugi/sastrugi/internal/layout"
 	"github.com/sastrugi/sastrugi/lake"
@@ -38,9 +39,7 @@ type part struct {
 
 // split puts each part's files in order of arrival, so that a plain merge keeps whatever clustering time gave them.
 func split(data []lake.File, currentSpec int) (parts []part) {
-	data = slices.SortedStableFunc(slices.Values(data), func(a, b lake.File) int {
-		return cmp.Or(cmp.Compare(a.Sequence, b.Sequence), cmp.Compare(a.FilePath(), b.FilePath()))
-	})
+	data = slices.SortedStableFunc(slices.Values(data), arrival.Compare)
 	index := map[string]int{}
 	for _, f := range data {
 		key, p := "", part{}

@@ -13,6 +13,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/sastrugi/sastrugi/internal/lake/arrival"
 	"github.com/sastrugi/sastrugi/internal/layout"
 	"github.com/sastrugi/sastrugi/internal/predicate"
 	"github.com/sastrugi/sastrugi/lake"
@@ -56,9 +57,7 @@ func Describe(t *lake.Table, deletes *Deletes, g Goal, anyFormat bool) Input {
 	}
 	for key, files := range in.Files {
 		// Oldest first, so that a plain merge keeps the order of arrival.
-		slices.SortFunc(files, func(a, b lake.File) int {
-			return cmp.Or(cmp.Compare(a.Sequence, b.Sequence), strings.Compare(a.FilePath(), b.FilePath()))
-		})
+		slices.SortFunc(files, arrival.Compare)
 		in.Partitions = append(in.Partitions, d.partition(key, files))
 	}
 	slices.SortFunc(in.Partitions, func(a, b *plan.Partition) int {
