@@ -30,7 +30,7 @@ func said(f lake.File) string {
 	return fmt.Sprintf("%#v", []any{
 		f.Sequence, f.FileSequence, f.AddedBy, f.ContentType(), f.FilePath(), f.FileFormat(), f.SpecID(), f.Count(), f.FileSizeBytes(),
 		fmt.Sprint(f.Partition(), f.ColumnSizes(), f.ValueCounts(), f.NullValueCounts(), f.NaNValueCounts(), f.LowerBoundValues(),
-			f.UpperBoundValues(), f.KeyMetadata(), f.SplitOffsets(), f.EqualityFieldIDs()),
+			f.UpperBoundValues(), string(f.KeyMetadata()), f.SplitOffsets(), f.EqualityFieldIDs()),
 		pointee(f.SortOrderID()), pointee(f.FirstRowID()), pointee(f.ReferencedDataFile()), pointee(f.ContentOffset()), pointee(f.ContentSizeInBytes()),
 	})
 }
