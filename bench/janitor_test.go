@@ -117,8 +117,7 @@ func TestBenchJanitorAgainstSpark(t *testing.T) {
 		clean, withSweep     target
 	}{
 		{"expiry", expire, "--snapshots-older-than", "0s", files * 85 / 100, atLeast(5), atLeast(5)},
-		{"orphans", orphans, "--orphans-older-than", "3d", files * 80 / 100,
-			atLeast(5).knownMiss(4.5, timingNoise), atLeast(5).knownMiss(2.9, timingNoise)},
+		{"orphans", orphans, "--orphans-older-than", "3d", files * 80 / 100, atLeast(5), atLeast(5)},
 	} {
 		peer := spark.Query(t, fmt.Sprintf(step.sql, theirs)).Elapsed
 		find, erase := run("clean", ours, step.flag, step.age), run("trash", "sweep", "--grace", "0s")

@@ -127,7 +127,6 @@ func TestBenchPlanning(t *testing.T) {
 		fmt.Printf("%6d files: whole plan %.2fs (%.2fx iceberg-go's PlanFiles, %.2fs); autotune after one commit %.0fms\n",
 			n, ours.Seconds(), ours.Seconds()/peer.Seconds(), peer.Seconds(), step.Seconds()*1000)
 	}
-	linear := atMost(10).knownMiss(11.3, timingNoise)
-	linear.check(t, "time of a whole plan with ten times the files", whole[1].Seconds()/whole[0].Seconds())
+	atMost(10).check(t, "time of a whole plan with ten times the files", whole[1].Seconds()/whole[0].Seconds())
 	atMost(3).check(t, "time of autotune after one commit, with ten times the files", incremental[1].Seconds()/incremental[0].Seconds())
 }
