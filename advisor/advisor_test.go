@@ -82,13 +82,17 @@ func TestWorkloadThatFlipsDailySettles(t *testing.T) {
 		f.ask(f.draw(10, []string{"a = #", "b = #"}[day%2]))
 		if day < 3 || day > 5 {
 			for _, r := range f.advice().Recommendations {
+				if day > 2 || day == 2 && r.PredictedScanReduction < minReductionAgain {
+					t.Errorf("day %d: %s", day, r.Summary)
+				}
 				f.apply(r)
 			}
 		}
 		f.clock = f.clock.Add(24 * time.Hour)
 	}
-	// The first day's advice cannot know of the second day's queries. The next serves both, and stays.
-	if len(f.rewrote) != 2 || len(f.rewrote[1].Layout.Columns) != 2 {
+	// The first day's advice cannot know of the second day's queries. All later advice serves both. Three layouts all but tie on
+	// the second day, and the files' random names pick one; the third day, with twice as many queries on a, may better it once.
+	if len(f.rewrote) < 2 || slices.ContainsFunc(f.rewrote[1:], func(r Rewrite) bool { return len(r.Layout.Columns) != 2 }) {
 		t.Errorf("rewritten %d times: %v", len(f.rewrote), f.rewrote)
 	}
 }
